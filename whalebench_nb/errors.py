@@ -1,0 +1,38 @@
+"""What the package raises and warns with when the fault is in the user's input."""
+
+import difflib
+import warnings
+from collections.abc import Collection
+from numbers import Integral
+
+
+class InputError(ValueError):
+    """A file or a setting cannot be used. The message names it and the cause."""
+
+    def _render_traceback_(self) -> list[str]:
+        """Have Jupyter show the message alone, as the command line does."""
+        return [f"InputError: {self}"]
+
+
+class InputWarning(UserWarning):
+    """Something in the input was left out or is doubtful, and the work goes on."""
+
+
+def warn(message: str) -> None:
+    """Issue an `InputWarning`."""
+    warnings.warn(message, InputWarning, stacklevel=3)
+
+
+def require_choice(kind: str, name: object, valid: Collection[str]) -> None:
+    """Raise an `InputError` that lists the `valid` names unless `name` is one of them."""
+    if name not in valid:
+        close = difflib.get_close_matches(str(name), list(valid), n=1)
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        raise InputError(f"Unknown {kind} {name!r}.{hint} Valid names: {', '.join(valid)}.")
+
+
+def check_seed(seed: object) -> int:
+    """Return `seed` as an int, if every library that it goes to can take it."""
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= int(seed) < 2**31:
+        raise InputError(f"The seed must be a whole number from 0 to {2**31 - 1}, got {seed!r}.")
+    return int(seed)

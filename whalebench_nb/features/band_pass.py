@@ -1,0 +1,20 @@
+"""The 5 to 124 Hz filter that the paper's front ends begin with."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import signal
+
+from ..windows import RATE
+
+
+@cache
+def _sections() -> NDArray[np.float64]:
+    return np.asarray(signal.butter(20, [5, 124], "bandpass", fs=RATE, output="sos"))
+
+
+def band_pass(samples: NDArray[Any]) -> NDArray[np.float64]:
+    """Filter along the last axis with a Butterworth of order 20, forward only, from rest."""
+    return np.asarray(signal.sosfilt(_sections(), samples), dtype=np.float64)

@@ -1,0 +1,71 @@
+"""Writing files whole or not at all, and JSON files that carry their format's version."""
+
+import json
+import math
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a hidden name beside `path`, for a file or a folder, and rename it on success."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # The name keeps its ending, by which Keras and papermill choose a format.
+    temporary = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        if temporary.is_dir():
+            shutil.rmtree(temporary)
+        temporary.unlink(missing_ok=True)
+
+
+def plain(value: Any) -> Any:
+    """Return `value` as it would come back from strict JSON, in which NaN is null.
+
+    >>> plain({"f": float("nan"), "band": (20, 30)})
+    {'f': None, 'band': [20, 30]}
+    """
+    if hasattr(value, "tolist"):  # numpy's numbers and arrays
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)
+
+
+def write_json(path: Path, content: Mapping[str, Any], *, version: int) -> None:
+    """Write `content` as strict JSON, headed by its `format_version`."""
+    text = json.dumps(plain({"format_version": version, **content}), indent=2)
+    with atomic(path) as temporary:
+        temporary.write_text(text + "\n", encoding="utf-8")
+
+
+def read_json(path: Path, *, version: int, keys: tuple[str, ...] = ()) -> dict[str, Any]:
+    """Read a JSON file of format `version` or older, which must hold `keys`."""
+    try:
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise InputError(f"{path}: damaged, not valid JSON ({error}).") from None
+    if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
+        raise InputError(f"{path}: not written by whalebench, as it has no format_version.")
+    if content["format_version"] > version:
+        raise InputError(
+            f"{path}: format version {content['format_version']} is newer than this whalebench "
+            f"reads ({version}). Upgrade whalebench."
+        )
+    if missing := [key for key in keys if key not in content]:
+        raise InputError(f"{path}: damaged, it lacks {', '.join(missing)}.")
+    return content
