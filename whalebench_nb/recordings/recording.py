@@ -1,0 +1,88 @@
+"""Annotated recordings, and the data sets that they make up."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..windows import to_samples
+from .audio import decode
+
+SIMULATED_PREFIX = "sim-"  # of a block's name; it marks every result and figure as simulated
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """One audio file and its calls.
+
+    Attributes
+    ----------
+    path : Path
+        Where the audio is.
+    file : str
+        Its POSIX path within the data folder.
+    block : str
+        The block that it belongs to.
+    duration_s : float
+        Its length.
+    start_utc : datetime or None
+        Its start, if its name gives one.
+    calls : DataFrame
+        A row a call: `start_s`, `end_s`, `low_hz`, `high_hz`, `label` and `call_type`.
+        `call_type` is the label as annotated; `label` is its class, after any merge.
+    """
+
+    path: Path
+    file: str
+    block: str
+    duration_s: float
+    start_utc: datetime | None
+    calls: pd.DataFrame = field(repr=False)
+
+    def samples(self) -> NDArray[np.float32]:
+        """Read the audio at 250 Hz. Nothing is kept, so that a whole library fits in memory."""
+        return decode(self.path)[0]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something in a data folder that is not used as it stands. `failed` if data is lost by it."""
+
+    message: str
+    failed: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The annotated recordings of a data folder, by block, and what was wrong in it."""
+
+    path: Path
+    blocks: dict[str, list[Recording]] = field(repr=False)
+    problems: list[Problem] = field(repr=False)
+
+    @property
+    def recordings(self) -> list[Recording]:
+        """The recordings of all blocks."""
+        return [recording for block in self.blocks.values() for recording in block]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the names, the audio and the calls. Moving the folder leaves it alone.
+
+        Stored runs are resumed by it, so it must stay the same in every release.
+        """
+        digest = hashlib.sha256()
+        for recording in self.recordings:
+            with recording.path.open("rb") as file:
+                audio = hashlib.file_digest(file, "sha256").hexdigest()
+            calls = recording.calls
+            times = (to_samples(calls[name]).tolist() for name in ("start_s", "end_s"))
+            boxes = sorted(zip(*times, calls["call_type"], strict=True))
+            digest.update(json.dumps([recording.file, audio, boxes]).encode())
+        return digest.hexdigest()
