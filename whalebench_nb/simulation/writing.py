@@ -1,0 +1,115 @@
+"""Writes the simulated site-years as ordinary audio and Raven tables."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+import soundfile
+
+from ..errors import InputError, check_seed
+from ..progress import progress
+from ..recordings.raven import write_selections
+from ..recordings.recording import SIMULATED_PREFIX
+from ..storage import atomic, read_json, write_json
+from ..windows import RATE
+from .bouts import plan_calls
+from .scene import render
+from .sites import SITES, Site, Slot
+from .synthesis import Rng
+
+# Raise this with any change to the sound: it names the cached copy.
+SIMULATION_VERSION = 1
+FORMAT_VERSION = 1
+MANIFEST = "simulation.json"
+DEFAULT_NAME = f"simulated-v{SIMULATION_VERSION}"
+DEFAULT_HOURS = 22.0
+_HOURS = (0.1, 10_000)
+_FILES_A_YEAR, _FILE_S = 24, (90, 3600)
+
+
+def default_data() -> Path:
+    """Return the folder of the default simulation, which is generated on first use.
+
+    It lies in `WHALEBENCH_CACHE`, or else in the user's cache folder.
+    """
+    cache = os.environ.get("WHALEBENCH_CACHE") or platformdirs.user_cache_dir("whalebench")
+    return simulate(Path(cache).expanduser() / DEFAULT_NAME)
+
+
+def simulate(out: str | os.PathLike[str], *, hours: float = DEFAULT_HOURS, seed: int = 0) -> Path:
+    """Write the 11 simulated site-years into `out`, and return it.
+
+    Parameters
+    ----------
+    out : path
+        A new or empty folder. One that already holds this very simulation is left as it is.
+    hours : float
+        The length of all recordings together, shared evenly between the site-years.
+    seed : int
+        One seed gives one data set.
+    """
+    out, seed = Path(out), check_seed(seed)
+    if not _HOURS[0] <= hours <= _HOURS[1]:
+        raise InputError(f"hours must be from {_HOURS[0]} to {_HOURS[1]:,}, got {hours}.")
+    settings = {"simulation_version": SIMULATION_VERSION, "hours": float(hours), "seed": seed}
+    if _holds(out, settings):
+        return out
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out}: exists and holds something else. Name a new or empty folder.")
+
+    # An existing folder is filled, not replaced: it may be a mount, or someone's current folder.
+    with nullcontext(out) if out.exists() else _new_folder(out, settings) as folder:
+        files: dict[str, Any] = {}
+        for number, site in enumerate(progress(SITES, "Simulating", unit="site-year")):
+            rng = np.random.default_rng([seed, number])
+            files |= _write_site(folder, site, hours * 3600 / len(SITES), rng)
+        write_json(folder / MANIFEST, settings | {"files": files}, version=FORMAT_VERSION)
+    return out
+
+
+@contextmanager
+def _new_folder(out: Path, settings: dict[str, Any]) -> Iterator[Path]:
+    try:
+        with atomic(out) as folder:
+            yield folder
+    except OSError:
+        if not _holds(out, settings):  # else a parallel job has just written the same
+            raise
+
+
+def _holds(folder: Path, settings: dict[str, Any]) -> bool:
+    if not (folder / MANIFEST).is_file():
+        return False
+    manifest = read_json(folder / MANIFEST, version=FORMAT_VERSION)
+    return all(manifest.get(name) == value for name, value in settings.items())
+
+
+def _write_site(root: Path, site: Site, total_s: float, rng: Rng) -> dict[str, Any]:
+    folder = root / f"{SIMULATED_PREFIX}{site.name}"
+    folder.mkdir(parents=True)
+    slots, files = _slots(site, total_s, rng), {}
+    for slot, calls in zip(slots, plan_calls(site, slots, rng), strict=True):
+        scene, stem = render(site, slot, calls, rng), f"{slot.start:%Y-%m-%dT%H-%M-%S}_000"
+        with (folder / f"{stem}.wav").open("wb") as file:
+            soundfile.write(file, scene.samples, RATE, subtype="PCM_16", format="WAV")
+        table = folder / f"{stem}.Table.1.selections.txt"
+        write_selections(table, scene.boxes, extra={"snr_db": "Box SNR (dB)"})
+        files[f"{folder.name}/{stem}.wav"] = {
+            "confusers": scene.confusers,
+            "unboxed_calls": scene.unboxed_calls,
+        }
+    return files
+
+
+def _slots(site: Site, total_s: float, rng: Rng) -> list[Slot]:
+    """Cut the year into equal parts, and record one file at a random hour of each."""
+    n_files = max(1, round(total_s / np.clip(total_s / _FILES_A_YEAR, *_FILE_S)))
+    edges = np.linspace(0, 365 * 24, n_files + 1).astype(int)
+    hours = rng.integers(edges[:-1], edges[1:] - 1).tolist()
+    new_year = datetime(site.year, 1, 1, tzinfo=UTC)
+    return [Slot(new_year + timedelta(hours=hour), round(total_s / n_files)) for hour in hours]
