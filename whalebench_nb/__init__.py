@@ -1,0 +1,68 @@
+"""The blue and fin whale detection benchmark of Schall et al. (2024).
+
+Use it as `import whalebench_nb as wb`. The names in `__all__` are the public interface.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ._version import __version__
+
+if TYPE_CHECKING:
+    from . import plots, published
+    from .benchmark import Fold, Run, load_run, run_fold
+    from .errors import InputError, InputWarning
+    from .features.cnn import cnn_images
+    from .labels import label_windows
+    from .metrics import fitness, window_scores
+    from .models import Model, Scores, load_model
+    from .recordings import Recording, read_annotations, read_audio
+    from .simulation import simulate
+
+__all__ = [
+    "Fold",
+    "InputError",
+    "InputWarning",
+    "Model",
+    "Recording",
+    "Run",
+    "Scores",
+    "__version__",
+    "cnn_images",
+    "fitness",
+    "label_windows",
+    "load_model",
+    "load_run",
+    "plots",
+    "published",
+    "read_annotations",
+    "read_audio",
+    "run_fold",
+    "simulate",
+    "window_scores",
+]
+
+# Each name is imported on first use, so that the command line starts at once.
+_HOMES = {
+    "benchmark": ("Fold", "Run", "load_run", "run_fold"),
+    "errors": ("InputError", "InputWarning"),
+    "features.cnn": ("cnn_images",),
+    "labels": ("label_windows",),
+    "metrics": ("fitness", "window_scores"),
+    "models": ("Model", "Scores", "load_model"),
+    "recordings": ("Recording", "read_annotations", "read_audio"),
+    "simulation": ("simulate",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f".{home}", __name__), name)
+    if name in __all__:
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

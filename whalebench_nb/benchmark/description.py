@@ -1,0 +1,43 @@
+"""A fold's record, in sentences."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..labels import NOISE
+
+ALL_ALIKE = "Every window got the same prediction, so the metrics show no skill."
+
+
+def describe(record: Mapping[str, Any], *, simulated: bool) -> str:
+    """Return a few lines on the data, the training and the test, and then any cautions."""
+    data, settings, checks = record["data"], record["settings"], record["checks"]
+    hours = sum(file["duration_s"] for file in record["files"]) / 3600
+    passes = record["training"].get("window_passes")
+    lines = [
+        f"Data:     {data['name']}{' (SIMULATED audio)' if simulated else ''}",
+        f"Model:    {record['model']}, profile {settings['profile']}, seed {settings['seed']}",
+        f"Trained:  on {len(data['blocks']) - 1} of {len(data['blocks'])} blocks, "
+        + (f"{passes:,} window passes " if passes else "")
+        + f"in {record['timings']['fit_s']:.0f} s ({record['hardware']})",
+        f"Held out: {record['block']}, {hours:.1f} hours with {checks['calls']:,} calls",
+        f"Windows:  {checks['windows'][NOISE]:,} Noise, {checks['partial_windows']:,} partial, "
+        + ", ".join(f"{checks['windows'][name]:,} {name}" for name in record["classes"]),
+    ]
+    return "\n".join([*lines, *(f"Note:     {note}" for note in _cautions(record))])
+
+
+def _cautions(record: Mapping[str, Any]) -> Iterator[str]:
+    checks, training = record["checks"], record["training"]
+    if checks["all_alike"]:
+        yield ALL_ALIKE
+    if record["data"]["files_failed"]:
+        yield "Some of the data could not be used: `whalebench inspect` lists it."
+    if names := checks["absent_classes"]:
+        yield f"Absent here, and left out of the means: {', '.join(names)}."
+    if names := checks["untrained_classes"]:
+        yield f"Not in the training blocks, and never predicted: {', '.join(names)}."
+    if count := checks["calls_labelling_no_window"]:
+        yield f"Calls that miss the grid, and label no window: {count}."
+    if names := training.get("short_classes"):
+        counts = ", ".join(f"{name} {training['windows'][name]:,}" for name in names)
+        yield f"Short of the {training['windows_wanted']:,} training windows wanted: {counts}."

@@ -1,0 +1,50 @@
+"""From a held-out block's predicted windows to the figures that a fold records."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..labels import NOISE, classes_in, labels_no_window
+from ..metrics import tcr_at_nmr, window_scores
+from ..recordings import Recording
+from .fold import columns_of
+
+
+def evaluate(
+    scores: pd.DataFrame, recordings: Sequence[Recording], untrained: Sequence[str]
+) -> dict[str, Any]:
+    """Return the `metrics`, `confusion` and `checks` of `fold.json`."""
+    truth, predicted = columns_of(scores, "truth"), columns_of(scores, "predicted")
+    # Partial windows have no true class, so they enter only when they are made Noise.
+    headline = window_scores(truth, predicted)
+    as_noise = window_scores(truth.assign(**{NOISE: truth[NOISE] | scores["partial"]}), predicted)
+    ranked = columns_of(scores, "score").assign(**dict.fromkeys(untrained, -np.inf))
+    metrics = {
+        "tcr": headline.tcr,
+        "nmr": headline.nmr,
+        "cmr": headline.cmr,
+        "f": headline.f,
+        "tcr_at_1pct_nmr": tcr_at_nmr(truth, ranked, nmr=0.01),
+        "partial_as_noise_nmr": as_noise.nmr,
+        "partial_as_noise_f": as_noise.f,
+        **headline.tcr_by_class.add_prefix("tcr_"),
+        **headline.nmr_by_class.add_prefix("nmr_"),
+    }
+    calls = [(_calls_of(one), one.duration_s) for one in recordings]
+    checks = {
+        "windows": headline.windows.to_dict(),
+        "partial_windows": int(scores["partial"].sum()),
+        "calls": sum(len(table) for table, _ in calls),
+        "calls_labelling_no_window": sum(int(labels_no_window(*one).sum()) for one in calls),
+        "absent_classes": headline.absent,
+        "untrained_classes": list(untrained),
+        "all_alike": len(predicted.drop_duplicates()) == 1,
+    }
+    return {"metrics": metrics, "confusion": headline.confusion.to_numpy(), "checks": checks}
+
+
+def _calls_of(recording: Recording) -> pd.DataFrame:
+    labels = recording.calls["label"]
+    return recording.calls[labels.isin(classes_in(labels, merge=()))]

@@ -1,0 +1,122 @@
+"""A finished fold, in memory and in its folder."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..errors import InputError
+from ..labels import NOISE
+from ..models import Model, load_model
+from ..recordings.recording import SIMULATED_PREFIX
+from ..storage import read_json
+from .description import describe
+
+FORMAT_VERSION = 1
+RECORD, SCORES, MODEL, NOTEBOOK = "fold.json", "scores.parquet", "model", "fold.ipynb"
+_KEYS = (
+    "model", "block", "settings", "data", "classes", "metrics", "confusion", "checks", "training",
+    "history", "files", "timings", "versions",
+)  # fmt: skip
+
+
+def columns_of(scores: pd.DataFrame, kind: str) -> pd.DataFrame:
+    """Return the `truth`, `score` or `predicted` columns of a fold's scores, named by class."""
+    names = [name for name in scores.columns if name.startswith(f"{kind}_")]
+    return scores[names].rename(columns=lambda name: name.removeprefix(f"{kind}_"))
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """One model, trained on all blocks but one and tested on that one.
+
+    Attributes
+    ----------
+    record : dict
+        What `fold.json` holds.
+    folder : Path or None
+        Where the fold is stored, if it is.
+    """
+
+    record: dict[str, Any]
+    folder: Path | None
+    _get_scores: Callable[[], pd.DataFrame] = field(repr=False)
+    _get_model: Callable[[], Model] = field(repr=False)
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={self.metrics[name]:.3f}" for name in ("tcr", "nmr", "cmr", "f"))
+        return f"Fold({self.model_name!r}, {self.block!r}, {shown})"
+
+    @property
+    def model_name(self) -> str:
+        """The model's name."""
+        return str(self.record["model"])
+
+    @property
+    def block(self) -> str:
+        """The held-out block."""
+        return str(self.record["block"])
+
+    @property
+    def simulated(self) -> bool:
+        """Whether any of the data is simulated."""
+        return any(name.startswith(SIMULATED_PREFIX) for name in self.record["data"]["blocks"])
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """`tcr`, `nmr`, `cmr`, `f`, `tcr_at_1pct_nmr` and the rest; NaN where undefined."""
+        stored = self.record["metrics"]
+        return {name: math.nan if value is None else value for name, value in stored.items()}
+
+    @property
+    def confusion(self) -> pd.DataFrame:
+        """Counts of windows, with the truth in rows and the prediction in columns."""
+        names = [*self.record["classes"], NOISE]
+        table = pd.DataFrame(self.record["confusion"], names, names)
+        return table.rename_axis(index="truth", columns="predicted")
+
+    @property
+    def by_class(self) -> pd.DataFrame:
+        """Each call class's true windows, its recall, and its false alarms per Noise window."""
+        metrics, windows = self.metrics, self.record["checks"]["windows"]
+        rows = {
+            name: (windows[name], metrics[f"tcr_{name}"], metrics[f"nmr_{name}"])
+            for name in self.record["classes"]
+        }
+        return pd.DataFrame.from_dict(rows, "index", columns=["windows", "tcr", "nmr"])
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """The model's training, a row an epoch. Empty if the model keeps none."""
+        return pd.DataFrame(self.record["history"]).infer_objects()
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row for every window of the held-out block, as in `scores.parquet`."""
+        return self._get_scores()
+
+    @cached_property
+    def model(self) -> Model:
+        """The trained model."""
+        return self._get_model()
+
+    def describe(self) -> str:
+        """Say what was run on what, and what a reader of the metrics should know."""
+        return describe(self.record, simulated=self.simulated)
+
+
+def read_fold(folder: Path, model: Model | None = None) -> Fold:
+    """Open a stored fold. Its scores and its model are read when they are first used."""
+    record = read_json(folder / RECORD, version=FORMAT_VERSION, keys=_KEYS)
+
+    def read_scores() -> pd.DataFrame:
+        try:
+            return pd.read_parquet(folder / SCORES)
+        except (OSError, ValueError):
+            raise InputError(f"{folder / SCORES}: missing or damaged.") from None
+
+    return Fold(record, folder, read_scores, lambda: load_model(folder / MODEL, model=model))

@@ -1,0 +1,47 @@
+"""The fold notebook: where it is, its parameters, and its execution by papermill."""
+
+import ast
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, require_choice
+from ..storage import atomic
+from .fold import NOTEBOOK
+
+TEMPLATE = Path(__file__).with_name(NOTEBOOK)
+PARAMETERS = ("data", "test_block", "model", "profile", "seed", "merge", "out")
+
+
+def check_parameters() -> None:
+    """Stop a running fold notebook if papermill has injected a name that is no parameter.
+
+    papermill itself only logs that, and runs on with the default.
+    """
+    from IPython import get_ipython
+
+    for cell in get_ipython().user_ns["In"]:
+        if cell.startswith("# Parameters\n"):
+            for node in ast.walk(ast.parse(cell)):
+                if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                    require_choice("parameter", node.id, PARAMETERS)
+
+
+def execute(notebook: Path, target: Path, parameters: Mapping[str, Any]) -> None:
+    """Run `notebook` into `target`. If a cell fails, it is kept beside as `*.failed.ipynb`."""
+    import papermill
+
+    logging.getLogger("papermill").setLevel(logging.ERROR)
+    failed = target.with_suffix(".failed.ipynb")
+    with atomic(target) as temporary:
+        try:
+            papermill.execute_notebook(
+                notebook, temporary, dict(parameters), kernel_name="python3", progress_bar=False
+            )
+        except (papermill.PapermillExecutionError, RuntimeError) as error:  # or the kernel died
+            if temporary.exists():
+                temporary.replace(failed)
+            cause = getattr(error, "evalue", error)
+            raise InputError(f"{failed}: the notebook stopped: {cause}") from None
+    failed.unlink(missing_ok=True)

@@ -1,0 +1,95 @@
+"""Turns any model's `Scores` into scores and predictions for the benchmark's windows."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from ..labels import NOISE, label_windows
+from ..models import Model, Scores
+from ..recordings import Recording
+from ..windows import WINDOW_S
+
+_SLACK = 1e-6  # of a hop, for rounding in frame times
+
+
+def predict_windows(model: Model, recording: Recording, classes: Sequence[str]) -> pd.DataFrame:
+    """Return one recording's rows of `scores.parquet`.
+
+    A class that the model does not know scores 0 and is never predicted.
+    """
+    truth = label_windows(recording.calls, recording.duration_s, classes=classes)
+    known, starts = list(model.classes), truth["start_s"].to_numpy()
+    values = np.empty((0, len(known)))
+    if len(truth):
+        scores = model.scores(recording.samples())
+        try:
+            values = pool_frames(scores, starts, len(known))
+        except InputError as error:
+            raise InputError(f"{recording.path}: the model {model.name!r} {error}") from None
+
+    score = pd.DataFrame(values, columns=known).reindex(columns=classes, fill_value=0.0)
+    predicted = pd.DataFrame(_decide(model, values), columns=known)
+    predicted = predicted.reindex(columns=classes, fill_value=False)
+    predicted[NOISE] = ~predicted.any(axis=1)
+    return pd.concat(
+        [
+            pd.DataFrame({"file": recording.file, "start_s": starts}),
+            truth["partial"].astype("int8"),
+            truth[[*classes, NOISE]].astype("int8").add_prefix("truth_"),
+            score.add_prefix("score_"),
+            predicted.astype("int8").add_prefix("predicted_"),
+        ],
+        axis=1,
+    )
+
+
+def pool_frames(scores: Scores, starts: NDArray[np.float64], n_classes: int) -> NDArray[np.float64]:
+    """Give each window the highest score among the frames that lie wholly inside it.
+
+    Where none does, as with frames longer than a window, it takes the frame nearest its centre.
+    """
+    values = _checked_values(scores, n_classes)
+    offset = (starts - scores.start_s) / scores.hop_s
+    room = (WINDOW_S - scores.span_s) / scores.hop_s
+    first = np.maximum(np.ceil(offset - _SLACK), 0).astype(int)
+    last = np.minimum(np.floor(offset + room + _SLACK), len(values) - 1).astype(int)
+    nearest = np.clip(np.rint(offset + room / 2), 0, len(values) - 1).astype(int)
+    distance_s = np.abs(nearest - offset - room / 2) * scores.hop_s
+    if (unheard := distance_s > WINDOW_S + scores.span_s).any():
+        raise InputError(
+            f"gave no score near the window at {starts[unheard.argmax()]:g} s. "
+            "Check its start_s, hop_s and span_s."
+        )
+    empty = first > last
+    first[empty] = last[empty] = nearest[empty]
+    return np.array([values[a : b + 1].max(axis=0) for a, b in zip(first, last, strict=True)])
+
+
+def _checked_values(scores: Scores, n_classes: int) -> NDArray[np.float64]:
+    if not all(hasattr(scores, name) for name in ("start_s", "hop_s", "span_s", "values")):
+        raise InputError(f"must return Scores, not {type(scores).__name__}.")
+    times = (scores.start_s, scores.hop_s, scores.span_s)
+    if any(np.ndim(time) or not np.isfinite(time) for time in times) or min(times[1:]) <= 0:
+        raise InputError("must give start_s, hop_s and span_s as numbers, the last two above 0.")
+    values = np.asarray(scores.values, dtype=np.float64)
+    if values.ndim != 2 or values.shape[1] != n_classes or not len(values):
+        raise InputError(f"gave values of shape {values.shape}, not (frames, {n_classes}).")
+    if np.isnan(values).any():
+        raise InputError("gave scores that are NaN.")
+    return values
+
+
+def _decide(model: Model, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    thresholds = model.thresholds
+    if thresholds is None:
+        with_noise = np.column_stack([1 - values.sum(axis=1), values])
+        return np.asarray(with_noise.argmax(axis=1)[:, None] == 1 + np.arange(values.shape[1]))
+    if not isinstance(thresholds, Mapping) or set(model.classes) - set(thresholds):
+        raise InputError(
+            f"The model {model.name!r} needs `thresholds`: a dict with a number for each of "
+            f"{', '.join(model.classes)}, or None."
+        )
+    return values >= np.array([thresholds[name] for name in model.classes], dtype=float)

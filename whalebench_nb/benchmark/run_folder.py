@@ -1,0 +1,154 @@
+"""A RUN folder: its finished folds, and the rule that they share data, settings and seed."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, overload
+
+import pandas as pd
+
+from ..errors import InputError, require_choice
+from ..labels import ALL_MERGES
+from ..models import Model
+from ..published import site_years
+from ..storage import atomic
+from .fold import FORMAT_VERSION, RECORD, Fold, read_fold
+from .plan import Plan
+
+RESULTS = "results.csv"
+METRIC_NAMES = {"tcr": "TCR", "nmr": "NMR", "cmr": "CMR", "f": "F"}
+
+
+class Run(Sequence[Fold]):
+    """The finished folds of a run folder, ordered by model and block."""
+
+    def __init__(self, path: Path, folds: Sequence[Fold]) -> None:
+        self.path, self._folds = path, list(folds)
+
+    @overload
+    def __getitem__(self, index: int) -> Fold: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Fold]: ...
+    def __getitem__(self, index: int | slice) -> Fold | Sequence[Fold]:
+        return self._folds[index]
+
+    def __len__(self) -> int:
+        return len(self._folds)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, {len(self)} folds)"
+
+    def fold(self, model: str, block: str) -> Fold:
+        """Return the fold of `model` that holds out `block`."""
+        require_choice("model", model, sorted({fold.model_name for fold in self}))
+        folds = {fold.block: fold for fold in self if fold.model_name == model}
+        require_choice("block", block, folds)
+        return folds[block]
+
+    @property
+    def results(self) -> pd.DataFrame:
+        """A row a fold, as in `results.csv`."""
+        return pd.DataFrame(
+            {
+                "model": fold.model_name,
+                "block": fold.block,
+                "seed": fold.record["settings"]["seed"],
+                "profile": fold.record["settings"]["profile"],
+                **fold.metrics,
+                "all_alike": fold.record["checks"]["all_alike"],
+                "calls_labelling_no_window": fold.record["checks"]["calls_labelling_no_window"],
+                "simulated": fold.simulated,
+                "format_version": FORMAT_VERSION,
+            }
+            for fold in self
+        )
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """The paper's Table 5: each metric's mean and sample standard deviation over blocks."""
+        by_model = self.results.groupby("model")[list(METRIC_NAMES)]
+        table = by_model.agg(["mean", "std"]).rename(columns=METRIC_NAMES, level=0).T
+        return table.rename_axis(index=["metric", "statistic"])
+
+    @property
+    def departures(self) -> list[str]:
+        """How the run departs from the paper's full protocol; empty if it does not."""
+        return list(self._departures())
+
+    def _departures(self) -> Iterator[str]:
+        data, settings = self[0].record["data"], self[0].record["settings"]
+        if self[0].simulated:
+            yield "the data is simulated"
+        elif {name.casefold() for name in data["blocks"]} != set(site_years().index):
+            yield "the blocks are not the Antarctic library's 11 site-years"
+        if data["files_failed"]:
+            yield "some of the data could not be used"
+        if settings["profile"] != "paper":
+            yield f"the profile is {settings['profile']!r}, not 'paper'"
+        if settings["merge"] != sorted(ALL_MERGES):
+            yield "the call types are not merged into the paper's three classes"
+        for model, count in self.results["model"].value_counts().sort_index().items():
+            if count < len(data["blocks"]):
+                yield f"{model} has {count} of {len(data['blocks'])} folds"
+
+
+def load_run(path: str | os.PathLike[str]) -> Run:
+    """Open a run folder, finished or not.
+
+    Returns
+    -------
+    Run
+        A sequence of its finished folds, with `results` (a row a fold) and `summary` (Table 5).
+    """
+    path = Path(path)
+    if not (folds := _finished_folds(path)):
+        cause = "it holds no finished fold" if path.is_dir() else "no such folder"
+        raise InputError(f"{path}: not a run folder: {cause}.")
+    for fold in folds[1:]:
+        if change := _difference(_identity(folds[0].record), _identity(fold.record)):
+            raise InputError(f"{path}: mixes two runs. {fold.folder} has {change}.")
+    return Run(path, folds)
+
+
+def check_compatible(path: Path, plan: Plan, model: Model) -> None:
+    """Refuse a folder that holds folds of other data, settings or seed."""
+    existing = next(one for one in (path, *path.absolute().parents) if one.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(f"{path}: cannot be written, as {existing} is no writable folder.")
+    settings = plan.settings(model)
+    wanted = _identity({"settings": settings, "data": {"fingerprint": plan.dataset.fingerprint}})
+    for fold in _finished_folds(path):
+        change = _difference(wanted, _identity(fold.record))
+        if fold.model_name == model.name and fold.record["settings"]["model"] != settings["model"]:
+            change = change or f"other settings of the model {model.name!r}"
+        if change:
+            raise InputError(
+                f"{path}: holds a run with {change}. One folder holds one data set, one setting "
+                "and one seed, so choose another. Nothing was changed."
+            )
+
+
+def write_results(path: Path) -> None:
+    """Bring `results.csv` up to date with the folds, also those that other jobs just finished."""
+    written = 0
+    while len(folds := _finished_folds(path)) != written:
+        with atomic(path / RESULTS) as temporary:
+            Run(path, folds).results.to_csv(temporary, index=False, lineterminator="\n")
+        written = len(folds)
+
+
+def _finished_folds(path: Path) -> list[Fold]:
+    folders = sorted(record.parent for record in path.glob(f"*/*/{RECORD}"))
+    return [read_fold(folder) for folder in folders if not folder.name.startswith(".")]
+
+
+def _identity(record: dict[str, Any]) -> dict[str, Any]:
+    shared = {name: record["settings"][name] for name in ("profile", "seed", "merge")}
+    return {"data": record["data"]["fingerprint"], **shared}
+
+
+def _difference(ours: dict[str, Any], theirs: dict[str, Any]) -> str | None:
+    for name, value in theirs.items():
+        if value != ours[name]:
+            return "other data" if name == "data" else f"{name} {value!r}, not {ours[name]!r}"
+    return None

@@ -1,0 +1,182 @@
+"""Leave-one-block-out: trains on all blocks but one, tests on that one, and stores the fold."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from ..errors import InputError, warn
+from ..labels import ALL_MERGES
+from ..models import Model, make_model
+from ..models.folder import CARD, write_card
+from ..models.interface import describe_fit
+from ..models.registry import BUILT_IN
+from ..progress import progress
+from ..provenance import hardware, library_versions
+from ..recordings import Recording
+from ..storage import atomic, plain, write_json
+from .description import ALL_ALIKE
+from .evaluation import evaluate
+from .fold import FORMAT_VERSION, MODEL, RECORD, SCORES, Fold, read_fold
+from .plan import Data, Plan, make_plan
+from .predictions import predict_windows
+from .run_folder import Run, check_compatible, load_run, write_results
+
+
+def run_fold(
+    data: Data,
+    test_block: str,
+    *,
+    model: str | Model = "cnn",
+    out: str | os.PathLike[str] | None = None,
+    profile: str = "quick",
+    seed: int = 0,
+    merge: Iterable[str] = ALL_MERGES,
+) -> Fold:
+    """Train a model on every block but `test_block`, and score it on that one.
+
+    Parameters
+    ----------
+    data : path, Dataset or None
+        A folder with a subfolder for each block. None means the simulated site-years.
+    test_block : str
+        The block to hold out.
+    model : str or Model
+        A built-in name, `package.module:name`, or an object, which is fitted in place.
+    out : path, optional
+        A run folder to store the fold in. If the fold is finished there, it is read back.
+    profile : {"quick", "paper"}
+        How long to train.
+    seed : int
+        One seed gives one result on one machine.
+    merge : iterable of {"20Hz20Plus", "ABZ", "DDswp"}
+        Which of the library's call types to join. `()` keeps all seven apart.
+
+    Returns
+    -------
+    Fold
+        With `metrics`, `scores`, `history` and `model`.
+    """
+    plan = make_plan(data, profile=profile, seed=seed, merge=merge)
+    run = None if out is None else Path(out)
+    made = make_model(model)
+    # papermill turns a block called 2014 into a number.
+    [(_, block)] = list_folds(plan, [made], [str(test_block)], run)
+    return _run_or_resume(plan, made, block, run)
+
+
+def run_benchmark(
+    plan: Plan, models: Sequence[str], blocks: Sequence[str] | None, run: Path
+) -> Run:
+    """Run each model with each of `blocks` held out, or with every block, and store the folds."""
+    for model, block in progress(list_folds(plan, models, blocks, run), "Folds", unit="fold"):
+        _run_or_resume(plan, make_model(model), block, run)
+    return load_run(run)
+
+
+def list_folds(
+    plan: Plan, models: Sequence[str | Model], blocks: Sequence[str] | None, run: Path | None
+) -> list[tuple[str | Model, str]]:
+    """Return each pair of model and held-out block, once all are known to fit the run folder."""
+    names = set()
+    for model in map(make_model, models):
+        if model.name in names:
+            raise InputError(f"Two of the models are named {model.name!r}.")
+        names.add(model.name)
+        if run is not None:
+            if missing := [one for one in ("save", "load") if not hasattr(model, one)]:
+                raise InputError(f"The model {model.name!r} cannot be stored: no {missing[0]}().")
+            check_compatible(run, plan, model)
+    return [(model, block) for model in models for block in plan.test_blocks(blocks)]
+
+
+def _run_or_resume(plan: Plan, model: Model, block: str, run: Path | None) -> Fold:
+    """Run one fold from `list_folds`, or read it back if it is finished."""
+    if run is None:
+        return _train_and_test(plan, model, block, None)
+    folder = run / model.name / block
+    if (folder / RECORD).exists():
+        fold = read_fold(folder, model)
+        if model.name not in BUILT_IN:  # whose code may have changed without its settings
+            warn(f"{folder}: finished earlier, so not run again. Delete it to run it anew.")
+    else:
+        fold = _train_and_test(plan, model, block, folder)
+        check_compatible(run, plan, model)  # another job may have claimed the folder meanwhile
+        _store(fold, folder, plan.split(block)[0])
+    write_results(run)
+    return fold
+
+
+def _train_and_test(plan: Plan, model: Model, block: str, folder: Path | None) -> Fold:
+    training, held_out = plan.split(block)
+    # Not even the list of classes comes from the held-out block.
+    classes = plan.classes_of(training)
+    started = time.perf_counter()
+    model.fit(training, classes=list(classes), profile=plan.profile, seed=plan.seed)
+    fitted = time.perf_counter()
+    _check_fitted(model, plan.classes)
+    files = progress(held_out, f"Scoring {block}", unit="file")
+    scores = pd.concat([predict_windows(model, one, plan.classes) for one in files])
+    scores = scores.reset_index(drop=True)
+    timings = {"fit_s": fitted - started, "score_s": time.perf_counter() - fitted}
+
+    dataset = plan.dataset
+    record = {
+        "format_version": FORMAT_VERSION,
+        "model": model.name,
+        "block": block,
+        "settings": plan.settings(model),
+        "data": {
+            "name": dataset.path.resolve().name,
+            "fingerprint": dataset.fingerprint,
+            "blocks": list(dataset.blocks),
+            "files_failed": any(problem.failed for problem in dataset.problems),
+        },
+        "classes": plan.classes,
+        **evaluate(scores, held_out, [one for one in plan.classes if one not in model.classes]),
+        "training": getattr(model, "training", None) or {},
+        "history": pd.DataFrame(getattr(model, "history", None)).to_dict("list"),
+        "files": [
+            {
+                "file": one.file,
+                "duration_s": one.duration_s,
+                "start_utc": one.start_utc and one.start_utc.isoformat(),
+            }
+            for one in held_out
+        ],
+        "timings": timings,
+        "versions": library_versions(),
+        "hardware": hardware(),
+    }
+    fold = Fold(plain(record), folder, lambda: scores, lambda: model)
+    if fold.record["checks"]["all_alike"]:
+        warn(f"{model.name} on {block}: {ALL_ALIKE}")
+    return fold
+
+
+def _check_fitted(model: Model, classes: Sequence[str]) -> None:
+    if missing := [one for one in ("classes", "thresholds") if not hasattr(model, one)]:
+        raise InputError(f"The model {model.name!r} has no `{missing[0]}` after fit().")
+    if not len(model.classes) or set(model.classes) - set(classes):
+        raise InputError(
+            f"The model {model.name!r} scores the classes {list(model.classes)}, "
+            f"but the data has {list(classes)}."
+        )
+
+
+def _store(fold: Fold, folder: Path, training: Sequence[Recording]) -> None:
+    """Write a fold. `fold.json` comes last, and marks it finished."""
+    settings = fold.record["settings"]
+    shutil.rmtree(folder / MODEL, ignore_errors=True)  # left by an interrupted attempt
+    with atomic(folder / MODEL) as temporary:
+        temporary.mkdir()
+        fold.model.save(temporary)
+        if not (temporary / CARD).exists():
+            trained_on = describe_fit(training, settings["profile"], settings["seed"])
+            write_card(fold.model, temporary, trained_on=trained_on)
+    with atomic(folder / SCORES) as temporary:
+        fold.scores.to_parquet(temporary, index=False)
+    write_json(folder / RECORD, fold.record, version=FORMAT_VERSION)

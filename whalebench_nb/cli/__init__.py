@@ -1,0 +1,29 @@
+"""The `whalebench` command: arguments in, one call, result out.
+
+Each command imports what it needs when it runs, so that `--help` is quick.
+"""
+
+import warnings
+
+from ..errors import InputError, InputWarning
+from .commands import app
+from .output import BAD_INPUT, say, show_warning
+
+
+def main(args: list[str] | None = None) -> None:
+    """Run the command line. Bad input ends in one message and exit status 2."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", InputWarning)
+        warnings.showwarning = show_warning
+        try:
+            app(args, prog_name="whalebench")
+        except InputError as error:
+            say(f"error: {error}")
+            raise SystemExit(BAD_INPUT) from None
+        except OSError as error:
+            say(
+                f"error: {error.filename}: {error.strerror}."
+                if error.filename
+                else f"error: {error}"
+            )
+            raise SystemExit(BAD_INPUT) from None

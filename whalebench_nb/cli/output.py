@@ -1,0 +1,116 @@
+"""Results go to standard output, as text or as one JSON object; all else to standard error."""
+
+import json
+import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..storage import plain
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..benchmark import Run
+    from ..metrics import WindowScores
+
+BAD_INPUT, SOME_FAILED = 2, 3
+
+
+def say(message: str) -> None:
+    """Write a line to standard error, clear of any progress bar."""
+    from tqdm import tqdm
+
+    tqdm.write(message, file=sys.stderr)
+
+
+def show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    """Show a warning without the line of code that issued it."""
+    say(f"warning: {message}")
+
+
+def print_json(content: Mapping[str, Any]) -> None:
+    """Print one object, with null for an undefined number."""
+    print(json.dumps(plain(content), indent=2))
+
+
+def print_inspection(found: Mapping[str, Any]) -> None:
+    """Print what `inspect` found in a folder or a file."""
+    for name, value in found.items():
+        if name == "blocks" and value:
+            print(_table(_blocks_table(value), decimals=2))
+        elif name == "calls":
+            counts = ", ".join(f"{label or '(blank)'} {count}" for label, count in value.items())
+            print(f"calls: {counts or 'none'}")
+        elif name not in ("blocks", "problems"):
+            print(f"{name}: {'unknown' if value is None else value}")
+    if found["problems"]:
+        print("\nProblems:", *found["problems"], sep="\n- ")
+
+
+def print_window_scores(scores: "WindowScores", *, as_json: bool) -> None:
+    """Print the four metrics, and the confusion matrix."""
+    metrics = {name: getattr(scores, name) for name in ("tcr", "nmr", "cmr", "f")}
+    if as_json:
+        print_json(metrics | {"absent_classes": scores.absent})
+        return
+    print(*(f"{name.upper():<4}{value:.4f}" for name, value in metrics.items()), sep="\n")
+    print(f"\n{_table(scores.confusion)}")
+    if scores.absent:
+        print(f"\nAbsent from the truth, and left out of the means: {', '.join(scores.absent)}.")
+
+
+def print_run(run: "Run", problems: list[str], *, as_json: bool) -> None:
+    """Print a run's folds and its Table 5, and say whether it is the full protocol."""
+    from ..benchmark.description import ALL_ALIKE
+    from ..benchmark.run_folder import METRIC_NAMES
+
+    results, summary, departures = run.results, run.summary, run.departures
+    if as_json:
+        by_model = {
+            model: {name: column[shown].to_dict() for name, shown in METRIC_NAMES.items()}
+            for model, column in summary.items()
+        }
+        print_json(
+            {
+                "folds": results.to_dict("records"),
+                "summary": by_model,
+                "full_protocol": not departures,
+                "departures": departures,
+                "problems": problems,
+            }
+        )
+        return
+    headings = METRIC_NAMES | {"tcr_at_1pct_nmr": "TCR at 1% NMR"}
+    headings |= {"partial_as_noise_f": "F, partial as Noise"}
+    folds = results.set_index(["model", "block"])[list(headings)].rename(columns=headings)
+    print(_table(folds))
+    print(
+        f"\nTable 5: over the held-out blocks. Always answering Noise gives F = {_always_noise()}."
+    )
+    print(_table(summary))
+    for fold in run:
+        if fold.record["checks"]["all_alike"]:
+            print(f"\n{fold.model_name} on {fold.block}: {ALL_ALIKE}")
+    verdict = f"Not the full protocol: {'; '.join(departures)}" if departures else "Full protocol"
+    print(f"\n{verdict}.")
+
+
+def _always_noise() -> float:
+    from ..metrics import fitness
+
+    return fitness(tcr=0, nmr=0, cmr=0)
+
+
+def _blocks_table(blocks: Mapping[str, Any]) -> "pd.DataFrame":
+    import pandas as pd
+
+    sizes = pd.DataFrame.from_dict(dict(blocks), orient="index")[["files", "hours"]]
+    calls = pd.DataFrame([block["calls"] for block in blocks.values()], index=sizes.index)
+    calls = calls.fillna(0).astype(int).sort_index(axis=1).rename(columns={"": "(blank)"})
+    table = pd.concat([sizes, calls], axis=1)
+    totals = table.sum().to_frame("total").T.astype(table.dtypes)
+    return pd.concat([table, totals])
+
+
+def _table(table: "pd.DataFrame", decimals: int = 3) -> str:
+    return str(table.to_string(float_format=f"{{:.{decimals}f}}".format, na_rep="-"))

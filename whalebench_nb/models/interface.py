@@ -1,0 +1,89 @@
+"""What a model must offer, be it a window classifier, a frame-level network or a filter."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..recordings import Recording
+
+PROFILES = ("quick", "paper")
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """A model's scores along one recording, in evenly spaced frames.
+
+    Attributes
+    ----------
+    start_s, hop_s, span_s : float
+        Frame i covers `span_s` seconds from `start_s + i * hop_s`.
+    values : array, shape (frames, classes)
+        Higher means more likely. The columns follow the model's `classes`; Noise has none.
+    bands : array, shape (frames, classes, 2), optional
+        The low and high frequency of what was heard, in Hz.
+    """
+
+    start_s: float
+    hop_s: float
+    span_s: float
+    values: NDArray[Any]
+    bands: NDArray[Any] | None = None
+
+
+class Model(Protocol):
+    """Any object with these members is a model; it need not inherit from this class.
+
+    Three more attributes are optional, and are stored with each fold: `settings`, a dict for
+    JSON that tells one configuration from another; `history`, a DataFrame with a row an epoch;
+    and `training`, a dict for JSON about what `fit` used.
+
+    Attributes
+    ----------
+    name : str
+        Names the model's rows and its folder in a run.
+    classes : sequence of str
+        The call classes that it scores, known after `fit`.
+    thresholds : mapping of class to float, or None
+        A class is predicted where its score reaches its threshold. None stands for a model with
+        one label a frame: its scores are probabilities, what they leave of 1 is the probability
+        of Noise, and the most probable wins.
+    context_s : float
+        How much audio on either side of a frame can change that frame's score.
+    """
+
+    name: str
+    classes: Sequence[str]
+    thresholds: Mapping[str, float] | None
+    context_s: float
+
+    def fit(
+        self, recordings: Sequence[Recording], *, classes: Sequence[str], profile: str, seed: int
+    ) -> object:
+        """Learn from `recordings`, forgetting any earlier fit.
+
+        The model does its own sampling, and splits off its own validation data.
+        """
+
+    def scores(self, samples: NDArray[np.float32]) -> Scores:
+        """Score one recording at 250 Hz."""
+
+    def save(self, folder: Path) -> None:
+        """Write what `load` needs into `folder`, which exists."""
+
+    def load(self, folder: Path) -> "Model | None":
+        """Restore what `save` wrote: in place, or by returning a model as a class method does."""
+
+
+def describe_fit(recordings: Sequence[Recording], profile: str, seed: int) -> dict[str, Any]:
+    """Return the `trained_on` entry of `model.json`."""
+    return {
+        "blocks": sorted({recording.block for recording in recordings}),
+        "files": len(recordings),
+        "hours": sum(recording.duration_s for recording in recordings) / 3600,
+        "profile": profile,
+        "seed": seed,
+    }

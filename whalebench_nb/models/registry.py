@@ -1,0 +1,78 @@
+"""From a name to a model: a built-in one, or a user's `package.module:name`."""
+
+import copy
+import importlib
+import os
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, cast
+
+from ..errors import InputError, require_choice
+from .cnn import CNN
+from .folder import read_card
+from .interface import Model
+
+BUILT_IN: dict[str, Callable[[], Model]] = {"cnn": CNN}
+
+
+def make_model(model: str | Model) -> Model:
+    """Return a model to fit.
+
+    `model` is a built-in name, an object, or `package.module:name`, where the name is a class,
+    a function that returns a model, or an object to copy.
+    """
+    if isinstance(model, str) and ":" not in model:
+        require_choice("model", model, [*BUILT_IN, "package.module:name"])
+        return BUILT_IN[model]()
+    made: Any = _import(model) if isinstance(model, str) else model
+    if isinstance(made, type) or (callable(made) and not hasattr(made, "fit")):
+        made = made()
+    elif isinstance(model, str):
+        made = copy.deepcopy(made)  # so that no fold sees what another has learnt
+
+    label = repr(model) if isinstance(model, str) else type(made).__name__
+    if missing := [one for one in ("name", "fit", "scores") if not hasattr(made, one)]:
+        raise InputError(f"{label} is not a model: it has no {', '.join(missing)}.")
+    if not (isinstance(made.name, str) and re.fullmatch(r"\w([\w .+()=,-]*[\w)])?", made.name)):
+        raise InputError(
+            f"{label} has the name {made.name!r}, which cannot name a folder. "
+            "Use letters, digits, '-' and '_'."
+        )
+    if made.name in BUILT_IN and type(made) is not BUILT_IN[made.name]:
+        raise InputError(f"{label} has the name {made.name!r} of a built-in model. Choose another.")
+    return cast(Model, made)
+
+
+def load_model(folder: str | os.PathLike[str], *, model: str | Model | None = None) -> Model:
+    """Load a MODEL folder.
+
+    A stored model never causes an import, so a user's own must be given again as `model`.
+    """
+    folder = Path(folder)
+    if model is None:
+        model = read_card(folder)["name"]
+        if model not in BUILT_IN:
+            raise InputError(
+                f"{folder}: {model!r} is not a built-in model. Load it with "
+                "load_model(folder, model='package.module:name')."
+            )
+    empty = make_model(model)
+    return empty.load(folder) or empty
+
+
+def _import(spec: str) -> Any:
+    module_name, _, name = spec.partition(":")
+    if not all(part.isidentifier() for part in [*module_name.split("."), name]):
+        raise InputError(f"The model {spec!r} is not of the form package.module:name.")
+    # `python -m` looks in the current folder, and the `whalebench` script should do the same.
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+    try:
+        module = importlib.import_module(module_name)
+    except ImportError as error:
+        raise InputError(f"The model {spec!r} cannot be imported: {error}.") from None
+    if not hasattr(module, name):
+        raise InputError(f"The model {spec!r} does not exist: {module_name} has no {name!r}.")
+    return getattr(module, name)

@@ -1,0 +1,136 @@
+"""What the Keras window classifiers share: sampling, training, scoring and storing."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..errors import InputError, require_choice
+from ..labels import NOISE
+from ..progress import progress
+from ..recordings import Recording
+from ..storage import atomic
+from ..windows import HOP_S, WINDOW_S
+from .backend import start_afresh, tensorflow
+from .folder import WEIGHTS, read_card, write_card
+from .interface import Scores, describe_fit
+from .sampling import draw_windows, pick_validation, window_pool
+from .training import Examples, Recipe, train
+
+_BATCH = 128
+
+
+class WindowNetwork(ABC):
+    """A network that gives each 15 s window one label. A subclass adds a front end and layers."""
+
+    name: str
+    recipes: ClassVar[Mapping[str, Recipe]]
+
+    def __init__(self) -> None:
+        self.classes: Sequence[str] = []
+        self.thresholds: Mapping[str, float] | None = None
+        self.context_s = 0.0
+        self.history = pd.DataFrame()
+        self.training: dict[str, Any] = {}
+        self.network: Any = None
+        self._trained_on: dict[str, Any] = {}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The recipes, less the options that they leave unset."""
+        return {
+            profile: {key: value for key, value in asdict(recipe).items() if value is not None}
+            for profile, recipe in self.recipes.items()
+        }
+
+    @abstractmethod
+    def _inputs(self, samples: NDArray[np.float32]) -> NDArray[Any]:
+        """Return the network's input for each window of a recording."""
+
+    @abstractmethod
+    def _build(self, n_outputs: int) -> Any:
+        """Return the untrained Keras network."""
+
+    def fit(
+        self, recordings: Sequence[Recording], *, classes: Sequence[str], profile: str, seed: int
+    ) -> None:
+        """Draw windows of each class and of Noise from `recordings`, and train on them."""
+        require_choice("profile", profile, self.recipes)
+        recipe, rng = self.recipes[profile], np.random.default_rng(seed)
+        outputs = [*classes, NOISE]
+        pool = window_pool(recordings, classes, rng)
+        if pool["label"].nunique() < 2:
+            raise InputError(
+                f"{self.name} needs windows of two classes to learn from, Noise included, but the "
+                f"training recordings give only {sorted(set(pool['label'])) or 'none'}."
+            )
+        drawn = draw_windows(pool, dict.fromkeys(outputs, recipe.windows_a_class), rng)
+        held = pick_validation(drawn["label"], recipe.validation_share, rng)
+        by_recording = progress(drawn.groupby("recording")["window"], "Features", unit="file")
+        inputs = np.concatenate(
+            [self._inputs(recordings[number].samples())[rows] for number, rows in by_recording]
+        )
+        targets = (drawn["label"].to_numpy(object)[:, None] == outputs).astype(np.float32)
+
+        start_afresh(seed)
+        self._adopt(self._build(len(outputs)), classes)
+        training, validation = (Examples(inputs[part], targets[part]) for part in (~held, held))
+        self.history = train(self.network, training, validation, recipe, rng)
+        counts = drawn["label"].value_counts().reindex(outputs, fill_value=0)
+        self.training = {
+            "windows": counts.to_dict(),
+            "short_classes": list(counts.index[counts < recipe.windows_a_class]),
+            "windows_wanted": recipe.windows_a_class,
+            "window_passes": int(self.history["window_passes"].iloc[-1]),
+        }
+        self._trained_on = describe_fit(recordings, profile, seed)
+
+    def scores(self, samples: NDArray[np.float32]) -> Scores:
+        """Return each window's probability of each call class."""
+        self._require_fit()
+        inputs = self._inputs(samples)
+        values = np.empty((len(inputs), len(self.classes)), dtype=np.float32)
+        for first in range(0, len(inputs), _BATCH):
+            values[first : first + _BATCH] = self._predict(inputs[first : first + _BATCH])[:, :-1]
+        return Scores(start_s=0.0, hop_s=HOP_S, span_s=WINDOW_S, values=values)
+
+    def save(self, folder: Path) -> None:
+        """Write the weights and `model.json`.
+
+        The layers are rebuilt in code on loading: a `.keras` file does not open in an older Keras.
+        """
+        self._require_fit()
+        with atomic(Path(folder) / WEIGHTS) as temporary:
+            self.network.save_weights(temporary)
+        write_card(self, Path(folder), trained_on=self._trained_on)
+
+    def load(self, folder: Path) -> Self:
+        """Restore a saved network, and return it."""
+        card, weights = read_card(Path(folder)), Path(folder) / WEIGHTS
+        if card["name"] != self.name:
+            raise InputError(f"{folder}: holds the model {card['name']!r}, not {self.name!r}.")
+        network = self._build(len(card["classes"]) + 1)
+        try:
+            network.load_weights(weights)
+        except (OSError, ValueError, KeyError):
+            raise InputError(f"{weights}: missing, damaged, or of another network.") from None
+        self._adopt(network, card["classes"])
+        self.training, self._trained_on = card["training"], card["trained_on"]
+        return self
+
+    def _adopt(self, network: Any, classes: Sequence[str]) -> None:
+        tf = tensorflow()
+        self.network, self.classes = network, list(classes)
+        signature = [tf.TensorSpec(network.input_shape, network.inputs[0].dtype)]
+        self._predict = tf.function(
+            lambda inputs: network(inputs, training=False), signature, autograph=False
+        )
+
+    def _require_fit(self) -> None:
+        if self.network is None:
+            raise InputError(f"The model {self.name!r} has not been fitted or loaded yet.")
