@@ -2,24 +2,29 @@
 
 import sys
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from tqdm import tqdm
 
-T = TypeVar("T")
+
+class _Lines:
+    """Gives each state of a bar a line of its own, for a log that cannot redraw."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            print(text.strip(), file=sys.stderr, flush=True)
+
+    def flush(self) -> None:
+        pass
 
 
 def progress(
-    items: Iterable[T] | None, label: str, *, unit: str, total: int | None = None
+    items: Iterable[Any] | None, label: str, *, unit: str, total: int | None = None
 ) -> "tqdm[Any]":
     """Return a bar that appears once the work has taken a second, and clears itself."""
-    return tqdm(
-        items,
-        desc=label,
-        unit=unit,
-        total=total,
-        file=sys.stderr,
-        leave=False,
-        delay=1,
-        mininterval=0.2 if sys.stderr.isatty() else 5,
-    )
+    options: dict[str, Any] = {"file": sys.stderr, "mininterval": 0.2, "delay": 1}
+    if "ipykernel" in sys.modules:  # which redraws one line, and stores every state
+        options |= {"position": 0, "mininterval": 2}
+    elif not sys.stderr.isatty():
+        options |= {"position": 0, "mininterval": 10, "maxinterval": 60, "file": _Lines()}
+    return tqdm(items, desc=label, unit=unit, total=total, leave=False, **options)

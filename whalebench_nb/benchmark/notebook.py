@@ -2,6 +2,8 @@
 
 import ast
 import logging
+import os
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from .fold import NOTEBOOK
 
 TEMPLATE = Path(__file__).with_name(NOTEBOOK)
 PARAMETERS = ("data", "test_block", "model", "profile", "seed", "merge", "out")
+_LONGEST_SOCKET_FOLDER = 90  # characters
 
 
 def check_parameters() -> None:
@@ -31,13 +34,22 @@ def check_parameters() -> None:
 def execute(notebook: Path, target: Path, parameters: Mapping[str, Any]) -> None:
     """Run `notebook` into `target`. If a cell fails, it is kept beside as `*.failed.ipynb`."""
     import papermill
+    from traitlets.config import Config
 
     logging.getLogger("papermill").setLevel(logging.ERROR)
     failed = target.with_suffix(".failed.ipynb")
-    with atomic(target) as temporary:
+    with atomic(target) as temporary, tempfile.TemporaryDirectory() as sockets:
+        # Local sockets, unlike ports, are closed to a shared machine's other users and jobs.
+        local = {"transport": "ipc", "ip": f"{sockets}/k"}
+        usable = os.name == "posix" and len(sockets) < _LONGEST_SOCKET_FOLDER
         try:
             papermill.execute_notebook(
-                notebook, temporary, dict(parameters), kernel_name="python3", progress_bar=False
+                notebook,
+                temporary,
+                dict(parameters),
+                kernel_name="python3",
+                progress_bar=False,
+                config=Config(KernelManager=Config(local if usable else {})),
             )
         except (papermill.PapermillExecutionError, RuntimeError) as error:  # or the kernel died
             if temporary.exists():

@@ -138,9 +138,10 @@ def score_windows(
     from ..metrics import window_scores
     from ..recordings.window_tables import read_window_table
 
-    tables = read_window_table(truth), read_window_table(predicted)
+    true = read_window_table(truth)
+    said = read_window_table(predicted, classes=list(true))
     try:
-        scores = window_scores(*tables)
+        scores = window_scores(true, said)
     except InputError as error:
         raise InputError(f"{truth} and {predicted}: {error}") from None
     if not scores.windows[NOISE] or not scores.windows.drop(NOISE).any():

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..features.cnn import cnn_images
+from ..features.cnn_fast import MEMORY_S
 from ..features.cnn_literal import HEIGHT, WIDTH
 from .backend import keras
 from .training import Recipe
@@ -37,6 +38,7 @@ class CNN(WindowNetwork):
     """Five convolutions and three dense layers on a 90 × 30 grey spectrogram."""
 
     name = "cnn"
+    context_s = MEMORY_S
     recipes = RECIPES
 
     def _inputs(self, samples: NDArray[np.float32]) -> NDArray[Any]:

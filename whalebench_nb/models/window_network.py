@@ -29,12 +29,12 @@ class WindowNetwork(ABC):
     """A network that gives each 15 s window one label. A subclass adds a front end and layers."""
 
     name: str
+    context_s = 0.0
     recipes: ClassVar[Mapping[str, Recipe]]
 
     def __init__(self) -> None:
         self.classes: Sequence[str] = []
         self.thresholds: Mapping[str, float] | None = None
-        self.context_s = 0.0
         self.history = pd.DataFrame()
         self.training: dict[str, Any] = {}
         self.network: Any = None

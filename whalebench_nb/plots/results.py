@@ -1,7 +1,6 @@
 """Figures of a whole run."""
 
 import numpy as np
-import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -16,6 +15,13 @@ _PANELS = {
     "f": "D  F: fitness ↑",
 }
 _MARKERS = "osD^v"
+_BOXES = {
+    "widths": 0.6,
+    "showfliers": False,
+    "patch_artist": True,
+    "boxprops": {"facecolor": "0.93", "edgecolor": GREY},
+    **{f"{part}props": {"color": GREY} for part in ("median", "whisker", "cap")},
+}
 
 
 def metrics(run: Run) -> Figure:
@@ -30,15 +36,13 @@ def metrics(run: Run) -> Figure:
     offsets = dict(zip(blocks, np.linspace(-0.25, 0.25, len(blocks) + 2)[1:-1], strict=True))
     with figure(2, 2, size=(8.5, 6.2), source=source_of(run[0])) as (fig, axes):
         for ax, (name, title) in zip(axes.flat, _PANELS.items(), strict=True):
-            if results[name].notna().any():
-                sns.boxplot(
-                    results, x="model", y=name, order=models, ax=ax, width=0.6,
-                    color="0.93", linecolor=GREY, showfliers=False,
-                )  # fmt: skip
+            by_model = [results.loc[results["model"] == one, name].dropna() for one in models]
+            ax.boxplot(by_model, positions=range(len(models)), **_BOXES)
+            ax.set_xticks(range(len(models)), models)
             for model, block, value in results[["model", "block", name]].to_numpy():
                 x = models.index(model) + offsets[block]
                 ax.plot(x, value, mec="white", mew=0.5, ms=7, clip_on=False, **styles[block])
-            ax.set(xlabel="", ylabel=name.upper(), xlim=(-0.6, len(models) - 0.4))
+            ax.set(ylabel=name.upper(), xlim=(-0.6, len(models) - 0.4))
             ax.set_title(title, loc="left")
         axes[0, 0].set_ylim(0, 1)
         for ax in (axes[0, 1], axes[1, 0]):

@@ -1,10 +1,11 @@
 """Text tables with a row a window and a 0/1 column a class."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from ..errors import InputError
+from ..errors import InputError, warn
 from ..labels import NOISE, NOT_CLASSES
 from .text_table import column_key, read_text_table
 
@@ -13,23 +14,31 @@ _FLAGS = {"true": 1, "false": 0} | {
 }
 
 
-def read_window_table(path: Path) -> pd.DataFrame:
-    """Read the class columns. Row numbers, `file`, `start_s` and `partial` are passed over."""
+def read_window_table(path: Path, *, classes: Sequence[str] = ()) -> pd.DataFrame:
+    """Read the class columns. Row numbers, `file`, `start_s` and `partial` are passed over.
+
+    A heading that is one of `classes` but for its letter case is spelled as it is there.
+    """
     table = read_text_table(
         path,
         is_header=lambda keys: column_key(NOISE) in keys,
         kind=f"a table of windows, as it has no column {NOISE!r}",
     )
     skipped = {"", "unnamed0", *map(column_key, NOT_CLASSES)}
+    spelling = {name.casefold(): name for name in (*classes, NOISE)}
     columns = {}
     for column, heading in enumerate(table.header):
         if column_key(heading) in skipped:
             continue
-        name = NOISE if column_key(heading) == column_key(NOISE) else heading
+        name = heading if heading in classes else spelling.get(heading.casefold(), heading)
         if name in columns:
             raise InputError(f"{path}: two columns are named {name!r}.")
         cells = table.text(column)
         flags = [_FLAGS.get(cell.casefold()) for cell in cells]
+        is_text = any(cells) and not any(character.isdigit() for character in "".join(cells))
+        if is_text and set(flags) == {None} and name not in spelling.values():
+            warn(f"{path}: the column {heading!r} holds text, and is passed over.")
+            continue
         if None in flags:
             row = flags.index(None)
             raise InputError(
