@@ -1,0 +1,98 @@
+"""Small data sets and models that the tests share."""
+
+import json
+
+import numpy as np
+import soundfile
+
+import whalebench_nb as wb
+
+HEADER = (
+    "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\t"
+    "Low Freq (Hz)\tHigh Freq (Hz)\tAnnotation"
+)
+TONES = {"A": 26, "D": 60, "Minke": 100}
+CLASS_HZ = {"ABZ": 26, "A": 26, "DDswp": 60, "D": 60, "Minke": 100}
+
+
+def raven_text(calls):
+    rows = (
+        f"{number}\tSpectrogram 1\t1\t{start}\t{end}\t20\t30\t{label}"
+        for number, (start, end, label) in enumerate(calls, start=1)
+    )
+    return "\n".join([HEADER, *rows]) + "\n"
+
+
+def table_of(audio):
+    return audio.with_name(f"{audio.stem}.Table.1.selections.txt")
+
+
+def write_recording(path, calls=(), *, duration_s=60, rate=250, seed=0, table=True):
+    """Write noise with a tone for each (start, end, label), and its Raven table."""
+    t = np.arange(round(duration_s * rate)) / rate
+    samples = np.random.default_rng(seed).normal(0, 0.02, len(t))
+    for start, end, label in calls:
+        samples += 0.1 * np.sin(2 * np.pi * TONES.get(label, 40) * t) * ((start <= t) & (t < end))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, samples, rate)
+    if table:
+        table_of(path).write_text(raven_text(calls))
+    return path
+
+
+def write_tone_data(root):
+    for number, block in enumerate(["east", "north", "west"]):
+        calls = [(20.3 + 45 * i + number, 24.3 + 45 * i + number, "AD"[i % 2]) for i in range(4)]
+        path = root / block / f"2014030{number + 1}_120000.wav"
+        write_recording(path, calls, duration_s=200, seed=number)
+    return root
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+class ToneDetector:
+    """A frame-level model in plain numpy: the level of each class's tone, every half second."""
+
+    name = "tones"
+    context_s = 0.0
+
+    def fit(self, recordings, *, classes, profile, seed):
+        self.classes = list(classes)
+        self.heard = [recording.file for recording in recordings]
+        levels = {name: [] for name in classes}
+        for recording in recordings:
+            values = self.scores(recording.samples()).values
+            for call in recording.calls.itertuples():
+                if call.label in levels:
+                    frame = round(call.start_s / 0.5) + 1
+                    levels[call.label].append(values[frame, self.classes.index(call.label)])
+        self.thresholds = {name: float(np.median(found)) / 2 for name, found in levels.items()}
+
+    def scores(self, samples):
+        frames = np.lib.stride_tricks.sliding_window_view(samples, 250)[::125]
+        spectrum = np.abs(np.fft.rfft(frames))
+        return wb.Scores(0.0, 0.5, 1.0, spectrum[:, [CLASS_HZ[name] for name in self.classes]])
+
+    def save(self, folder):
+        (folder / "tones.json").write_text(json.dumps(self.thresholds))
+
+    def load(self, folder):
+        self.thresholds = json.loads((folder / "tones.json").read_text())
+        self.classes = list(self.thresholds)
+
+
+class Deaf(ToneDetector):
+    name = "deaf"
+
+    def fit(self, recordings, *, classes, profile, seed):
+        print("fitting")
+        self.classes, self.thresholds = list(classes), dict.fromkeys(classes, 1e9)
+
+
+class Broken(ToneDetector):
+    name = "broken"
+
+    def fit(self, recordings, *, classes, profile, seed):
+        raise RuntimeError("out of ideas")
