@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: book test lint results clean
+
+## book: build the book into _build/html. DATA=folder uses other data; RUN=folder a finished run.
+book: $(READY)
+	$(BIN)/python book/build.py $(if $(DATA),--data "$(DATA)") $(if $(RUN),--run "$(RUN)")
+
+## test: run the tests.
+test: $(READY)
+	$(BIN)/python -m pytest
+
+## lint: ruff on all code and notebooks, mypy on the source.
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+## results: regenerate data/results from the real recordings in REAL. STUDY=name does one study.
+REAL ?= ../shared/data
+results: $(READY)
+ifneq ($(filter front-end,$(or $(STUDY),front-end)),)
+	$(BIN)/python tests/speed/front_end.py "$(REAL)" --store
+endif
+ifneq ($(STUDY),front-end)
+	$(BIN)/python book/studies.py "$(REAL)" $(if $(STUDY),--study $(STUDY))
+endif
+
+## clean: remove the built book and the folds that were trained for it.
+clean:
+	rm -rf _build book/folds runs/book
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[book,dev]"
+	touch $@

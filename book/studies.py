@@ -1,0 +1,47 @@
+"""Benchmarks a model on a set of real recordings, and stores the result for the book."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import whalebench_nb as wb
+from whalebench_nb.models.registry import BUILT_IN
+from whalebench_nb.stored_results import current_commit, store_result
+
+STUDIES = {
+    f"{data}-{model}": (data, model) for model in BUILT_IN for data in ("moby-blue", "moby-fin")
+}
+
+
+def run_study(name: str, real: Path, commit: str) -> None:
+    """Run the command as a user would, so that its time includes starting up."""
+    data, model = STUDIES[name]
+    with tempfile.TemporaryDirectory() as out:
+        arguments = ["benchmark", str(real / data), "--model", model, "--out", out]
+        started = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "whalebench_nb", *arguments], check=True)
+        seconds, run = time.perf_counter() - started, wb.load_run(out)
+    table = run.results.drop(columns="format_version").assign(
+        window_passes=[fold.record["training"]["window_passes"] for fold in run],
+        command_s=seconds,
+    )
+    command = f"whalebench benchmark REAL/{data} --model {model} --out RUN"
+    fingerprint = run[0].record["data"]["fingerprint"]
+    store_result(name, table, command=command, commit=commit, fingerprint=fingerprint)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("real", type=Path, help="the folder with moby-blue and moby-fin")
+    parser.add_argument("--study", choices=STUDIES, help="only this one")
+    options = parser.parse_args()
+    commit = current_commit()
+    for name in [options.study] if options.study else STUDIES:
+        run_study(name, options.real, commit)
+
+
+if __name__ == "__main__":
+    main()
