@@ -10,12 +10,11 @@ ALL_ALIKE = "Every window got the same prediction, so the metrics show no skill.
 
 def describe(record: Mapping[str, Any], *, simulated: bool) -> str:
     """Return a few lines on the data, the training and the test, and then any cautions."""
-    data, settings, checks = record["data"], record["settings"], record["checks"]
-    hours = sum(file["duration_s"] for file in record["files"]) / 3600
+    data, checks, hours = record["data"], record["checks"], hours_held_out(record)
     passes = record["training"].get("window_passes")
     lines = [
-        f"Data:     {data['name']}{' (SIMULATED audio)' if simulated else ''}",
-        f"Model:    {record['model']}, profile {settings['profile']}, seed {settings['seed']}",
+        f"Data:     {name_data(record, simulated=simulated)}",
+        f"Model:    {record['model']}, {name_settings(record)}",
         f"Trained:  on {len(data['blocks']) - 1} of {len(data['blocks'])} blocks, "
         + (f"{passes:,} window passes " if passes else "")
         + f"in {record['timings']['fit_s']:.0f} s ({record['hardware']})",
@@ -24,6 +23,21 @@ def describe(record: Mapping[str, Any], *, simulated: bool) -> str:
         + ", ".join(f"{checks['windows'][name]:,} {name}" for name in record["classes"]),
     ]
     return "\n".join([*lines, *(f"Note:     {note}" for note in _cautions(record))])
+
+
+def name_data(record: Mapping[str, Any], *, simulated: bool) -> str:
+    """Name the data folder."""
+    return f"{record['data']['name']}{' (SIMULATED audio)' if simulated else ''}"
+
+
+def name_settings(record: Mapping[str, Any]) -> str:
+    """Name the profile and the seed."""
+    return f"profile {record['settings']['profile']}, seed {record['settings']['seed']}"
+
+
+def hours_held_out(record: Mapping[str, Any]) -> float:
+    """Return the length of the held-out block."""
+    return float(sum(file["duration_s"] for file in record["files"]) / 3600)
 
 
 def _cautions(record: Mapping[str, Any]) -> Iterator[str]:

@@ -12,6 +12,7 @@ from ..labels import ALL_MERGES
 from ..models import Model
 from ..published import site_years
 from ..storage import atomic
+from .description import ALL_ALIKE, hours_held_out, name_data, name_settings
 from .fold import FORMAT_VERSION, RECORD, Fold, read_fold
 from .plan import Plan
 
@@ -74,6 +75,23 @@ class Run(Sequence[Fold]):
     def departures(self) -> list[str]:
         """How the run departs from the paper's full protocol; empty if it does not."""
         return list(self._departures())
+
+    def describe(self) -> str:
+        """Say what was run on what, and whether that is the full protocol."""
+        record, departures = self[0].record, self.departures
+        hours = {fold.block: hours_held_out(fold.record) for fold in self}
+        verdict = (
+            f"Not the full protocol: {'; '.join(departures)}" if departures else "Full protocol"
+        )
+        alike = [fold for fold in self if fold.record["checks"]["all_alike"]]
+        lines = [
+            f"Data:     {name_data(record, simulated=self[0].simulated)}, {len(hours)} of "
+            f"{len(record['data']['blocks'])} blocks held out, {sum(hours.values()):.1f} hours",
+            f"Models:   {', '.join(self.results['model'].unique())}, {name_settings(record)}",
+            f"Protocol: {verdict}.",
+            *(f"Note:     {fold.model_name} on {fold.block}: {ALL_ALIKE}" for fold in alike),
+        ]
+        return "\n".join(lines)
 
     def _departures(self) -> Iterator[str]:
         data, settings = self[0].record["data"], self[0].record["settings"]

@@ -61,7 +61,6 @@ def print_window_scores(scores: "WindowScores", *, as_json: bool) -> None:
 
 def print_run(run: "Run", problems: list[str], *, as_json: bool) -> None:
     """Print a run's folds and its Table 5, and say whether it is the full protocol."""
-    from ..benchmark.description import ALL_ALIKE
     from ..benchmark.run_folder import METRIC_NAMES
 
     results, summary, departures = run.results, run.summary, run.departures
@@ -88,11 +87,7 @@ def print_run(run: "Run", problems: list[str], *, as_json: bool) -> None:
         f"\nTable 5: over the held-out blocks. Always answering Noise gives F = {_always_noise()}."
     )
     print(_table(summary))
-    for fold in run:
-        if fold.record["checks"]["all_alike"]:
-            print(f"\n{fold.model_name} on {fold.block}: {ALL_ALIKE}")
-    verdict = f"Not the full protocol: {'; '.join(departures)}" if departures else "Full protocol"
-    print(f"\n{verdict}.")
+    print(f"\n{run.describe()}")
 
 
 def _always_noise() -> float:

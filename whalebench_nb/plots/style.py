@@ -9,6 +9,7 @@ import seaborn as sns
 from matplotlib.figure import Figure
 
 from ..benchmark import Fold
+from ..benchmark.description import name_data, name_settings
 
 PALETTE = sns.color_palette("colorblind")
 GREY = "0.35"
@@ -33,6 +34,4 @@ def literal(name: str) -> str:
 
 def source_of(fold: Fold) -> str:
     """Name the data, the profile and the seed of a fold's run."""
-    settings = fold.record["settings"]
-    data = "SIMULATED audio" if fold.simulated else f"Data: {fold.record['data']['name']}"
-    return f"{data} · profile {settings['profile']} · seed {settings['seed']}"
+    return f"Data: {name_data(fold.record, simulated=fold.simulated)}; {name_settings(fold.record)}"
