@@ -1,0 +1,48 @@
+"""Builds the book: runs the folds through papermill, makes pages of them, calls Jupyter Book."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import whalebench_nb as wb
+from whalebench_nb.benchmark.batch import run_batch
+from whalebench_nb.benchmark.pages import write_pages
+from whalebench_nb.benchmark.plan import make_plan
+from whalebench_nb.labels import ALL_MERGES
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def train(data: Path | None) -> wb.Run:
+    """Run the CNN's folds, once for each data set."""
+    plan = make_plan(data, profile="quick", seed=0, merge=ALL_MERGES)
+    name = f"{plan.dataset.path.resolve().name}-{plan.dataset.fingerprint[:8]}"
+    return run_batch(plan, ["cnn"], None, ROOT / "runs" / "book" / name)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="a folder of blocks; else the simulation")
+    parser.add_argument("--run", type=Path, help="a finished run to show, with no training")
+    options = parser.parse_args()
+    try:
+        run = wb.load_run(options.run) if options.run else train(options.data)
+        shutil.rmtree(ROOT / "book" / "folds", ignore_errors=True)
+        write_pages(run, ROOT / "book" / "folds")
+    except wb.InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+
+    # From nothing, so that no page of an earlier build's folds is left behind.
+    shutil.rmtree(ROOT / "_build", ignore_errors=True)
+    jupyter_book = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
+    environment = os.environ | {"WHALEBENCH_RUN": str(run.path.resolve())}
+    command = [*jupyter_book, "build", str(ROOT), "--all", "-W", "--keep-going"]
+    return subprocess.run(command, env=environment, check=False).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())

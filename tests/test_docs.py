@@ -1,0 +1,45 @@
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+
+import whalebench_nb as wb
+from whalebench_nb.benchmark.notebook import TEMPLATE
+from whalebench_nb.stored_results import read_result
+
+from support import table_of
+
+ROOT = Path(__file__).resolve().parent.parent
+PYTHON_PAGE = (ROOT / "book/reference/python.md").read_text(encoding="utf-8")
+CHAPTERS = [*ROOT.glob("book/*.ipynb"), *ROOT.glob("book/reference/*.ipynb")]
+
+
+def test_the_documented_model_runs_and_reloads(data, tmp_path):
+    for table in map(table_of, data.glob("*/*.wav")):
+        table.write_text(table.read_text().replace("20\t30\tD", "55\t65\tD"))
+    page = {}
+    exec(re.findall(r"```python\n(.*?)```", PYTHON_PAGE, re.DOTALL)[1], page)
+    fold = wb.run_fold(data, "east", model=page["BandEnergy"](), out=tmp_path / "run")
+    assert fold.metrics["tcr_at_1pct_nmr"] == 1
+    stored = wb.load_model(fold.folder / "model", model=page["BandEnergy"])
+    assert stored.thresholds == fold.model.thresholds
+
+
+def test_every_public_name_is_documented():
+    assert [name for name in wb.__all__ if f"`{name}" not in PYTHON_PAGE] == ["__version__"]
+
+
+@pytest.mark.parametrize("path", [TEMPLATE, *CHAPTERS], ids=lambda path: path.stem)
+def test_notebooks_have_no_outputs_and_their_figures_have_alt_text(path):
+    for cell in nbformat.read(path, 4).cells:
+        assert not cell.get("outputs")
+        if cell.cell_type == "code" and "wb.plots." in cell.source:
+            assert cell.metadata["mystnb"]["image"]["alt"]
+
+
+@pytest.mark.parametrize("whale", ["fin", "blue"])
+def test_the_readme_repeats_the_stored_results(whale):
+    means = read_result(f"moby-{whale}-cnn").table[["tcr", "nmr", "f"]].mean()
+    row = f"{whale} whales | " + " | ".join(f"{value:.2f}" for value in means)
+    assert row in (ROOT / "README.md").read_text(encoding="utf-8")
