@@ -1,10 +1,11 @@
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import whalebench_nb as wb
-from whalebench_nb.labels import check_merge, classes_in, labels_no_window
+from whalebench_nb.labels import best_coverage, check_merge, classes_in, labels_no_window
 
 
 def table(*calls):
@@ -44,6 +45,11 @@ def test_labels_follow_the_coverage_formula(calls, n_samples):
     assert labels_no_window(table(*calls), n_samples / 250).tolist() == [
         all(coverage(call, first) < 1 for first in firsts) for call in calls
     ]
+    best = [
+        [max((coverage(c, first) for c in calls if c[2] == name), default=0) for name in "xy"]
+        for first in firsts
+    ]
+    assert best_coverage(table(*calls), np.arange(len(firsts)), "xy").tolist() == best
 
 
 def test_reference_vector(shared):

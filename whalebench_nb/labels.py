@@ -98,7 +98,7 @@ def label_windows(
     labelled = np.zeros(n_windows, dtype=bool)
     flags = {}
     for name in classes:
-        own = np.isin(labels, [name, *MERGES.get(name, ())])
+        own = _belong(labels, name)
         flags[name] = _starting_within(earliest[own], latest[own], n_windows)
         labelled |= flags[name]
     touched = _starting_within(first - (WINDOW - 1), last, n_windows)
@@ -111,6 +111,26 @@ def labels_no_window(calls: pd.DataFrame, duration_s: float) -> NDArray[np.bool_
     starts = _covering_starts(to_samples(calls["start_s"]), to_samples(calls["end_s"]))
     begin, stop = _index_range(*starts, count_windows(int(to_samples(duration_s))))
     return begin >= stop
+
+
+def best_coverage(
+    calls: pd.DataFrame, windows: NDArray[np.int64], classes: Sequence[str]
+) -> NDArray[np.float64]:
+    """Return the (windows, classes) coverage of each class's best-covered call.
+
+    Coverage is the overlap as a share of the call, or of the window if that is shorter. A window
+    has a class where it is 1. `windows` are places on the grid, counted from 0.
+    """
+    first, last, labels = _call_samples(calls)
+    starts = HOP * windows[:, None]
+    overlap = np.minimum(last, starts + WINDOW - 1) - np.maximum(first, starts) + 1
+    coverage = overlap / np.minimum(last - first + 1, WINDOW)
+    best = [coverage[:, _belong(labels, name)].max(axis=1, initial=0) for name in classes]
+    return np.column_stack(best)
+
+
+def _belong(labels: NDArray[np.object_], name: str) -> NDArray[np.bool_]:
+    return np.isin(labels, [name, *MERGES.get(name, ())])
 
 
 def _call_samples(

@@ -94,7 +94,10 @@ def benchmark(
     ] = None,
     model: Annotated[
         list[str] | None,
-        typer.Option(metavar="M", help="cnn (the default) or package.module:name. Repeatable."),
+        typer.Option(
+            metavar="M",
+            help="cnn (the default), animal-spot, koogu or package.module:name. Repeatable.",
+        ),
     ] = None,
     test: Annotated[
         list[str] | None,

@@ -22,8 +22,8 @@ from scipy import fft
 
 from ..windows import HOP, WINDOW, count_windows
 from . import cnn_literal as literal
-from .band_pass import band_pass
 from .cnn_literal import FRAME, HEIGHT, TAPER, WIDTH
+from .conditioning import band_pass
 
 STEP, N_FFT = 25, 512
 _FRAMES = (WINDOW - FRAME) // STEP + 1  # in a window

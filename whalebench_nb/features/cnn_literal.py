@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import fft, signal
 
-from .band_pass import band_pass
+from .conditioning import band_pass, level
 
 HEIGHT, WIDTH = 90, 30
 FRAME, STEP, N_FFT = 256, 6, 3570
@@ -18,9 +18,7 @@ WHITE_PERCENTILE = 98
 
 def literal_image(window: NDArray[Any]) -> NDArray[np.uint8]:
     """Return the (90, 30) image of 3,750 samples: loud is dark, and row 0 is 125 Hz."""
-    centred = window.astype(np.float64) - window.mean(dtype=np.float64)
-    levelled = centred / max(np.abs(centred).max(), 1e-24)
-    frames = sliding_window_view(band_pass(levelled), FRAME)[::STEP]
+    frames = sliding_window_view(band_pass(level(window)), FRAME)[::STEP]
     inverted = 1 - np.abs(fft.rfft(frames * TAPER, N_FFT)).T
     black, white = inverted.min(), np.percentile(inverted, WHITE_PERCENTILE)
     if white == black:  # digital silence

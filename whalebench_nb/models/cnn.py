@@ -9,7 +9,7 @@ from ..features.cnn import cnn_images
 from ..features.cnn_fast import MEMORY_S
 from ..features.cnn_literal import HEIGHT, WIDTH
 from .backend import keras
-from .training import Recipe
+from .recipe import Recipe
 from .window_network import WindowNetwork
 
 FILTERS = 16
@@ -40,9 +40,13 @@ class CNN(WindowNetwork):
     name = "cnn"
     context_s = MEMORY_S
     recipes = RECIPES
+    _scoring_batch = 128
 
-    def _inputs(self, samples: NDArray[np.float32]) -> NDArray[Any]:
-        return cnn_images(samples)[..., None]
+    def _windows(self, samples: NDArray[np.float32]) -> NDArray[Any]:
+        return cnn_images(samples)
+
+    def _prepare(self, windows: NDArray[Any], rng: np.random.Generator | None) -> NDArray[Any]:
+        return windows[..., None]
 
     def _build(self, n_outputs: int) -> Any:
         layers, l2 = keras().layers, keras().regularizers.L2(0.001)

@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any, cast
 
 from ..errors import InputError, require_choice
+from .animal_spot import AnimalSpot
 from .cnn import CNN
 from .folder import read_card
 from .interface import Model
+from .koogu import Koogu
 
-BUILT_IN: dict[str, Callable[[], Model]] = {"cnn": CNN}
+BUILT_IN: dict[str, Callable[[], Model]] = {"cnn": CNN, "animal-spot": AnimalSpot, "koogu": Koogu}
 
 
 def make_model(model: str | Model) -> Model:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -15,22 +14,25 @@ from ..labels import NOISE
 from ..progress import progress
 from ..recordings import Recording
 from ..storage import atomic
-from ..windows import HOP_S, WINDOW_S
-from .backend import start_afresh, tensorflow
+from ..windows import HOP_S, WINDOW_S, cut_windows
+from .backend import keras, start_afresh, tensorflow
 from .folder import WEIGHTS, read_card, write_card
 from .interface import Scores, describe_fit
+from .recipe import Recipe
 from .sampling import draw_windows, pick_validation, window_pool
-from .training import Examples, Recipe, train
-
-_BATCH = 128
+from .training import Examples, train
 
 
 class WindowNetwork(ABC):
-    """A network that gives each 15 s window one label. A subclass adds a front end and layers."""
+    """A network that classifies 15 s windows. A subclass adds a front end and layers.
+
+    As it stands it gives each window one label, and learns by plain cross-entropy.
+    """
 
     name: str
     context_s = 0.0
     recipes: ClassVar[Mapping[str, Recipe]]
+    _scoring_batch = 16
 
     def __init__(self) -> None:
         self.classes: Sequence[str] = []
@@ -42,15 +44,28 @@ class WindowNetwork(ABC):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The recipes, less the options that they leave unset."""
-        return {
-            profile: {key: value for key, value in asdict(recipe).items() if value is not None}
-            for profile, recipe in self.recipes.items()
-        }
+        """The recipes."""
+        return {profile: recipe.settings() for profile, recipe in self.recipes.items()}
+
+    def _windows(self, samples: NDArray[np.float32]) -> NDArray[Any]:
+        """Return a recording's windows, in the form in which training keeps them in memory."""
+        return cut_windows(samples)
 
     @abstractmethod
-    def _inputs(self, samples: NDArray[np.float32]) -> NDArray[Any]:
-        """Return the network's input for each window of a recording."""
+    def _prepare(self, windows: NDArray[Any], rng: np.random.Generator | None) -> NDArray[Any]:
+        """Turn a batch of windows into the network's input, augmented if there is an `rng`."""
+
+    def _targets(
+        self, drawn: pd.DataFrame, recordings: Sequence[Recording], classes: Sequence[str]
+    ) -> NDArray[Any]:
+        """Return a row for each drawn window, with a column for each class and for Noise."""
+        return np.asarray(drawn["label"].to_numpy(object)[:, None] == [*classes, NOISE])
+
+    def _weights(self, targets: NDArray[Any]) -> NDArray[Any]:
+        return np.ones(len(targets))
+
+    def _loss(self) -> Any:
+        return keras().losses.CategoricalCrossentropy()
 
     @abstractmethod
     def _build(self, n_outputs: int) -> Any:
@@ -72,15 +87,20 @@ class WindowNetwork(ABC):
         drawn = draw_windows(pool, dict.fromkeys(outputs, recipe.windows_a_class), rng)
         held = pick_validation(drawn["label"], recipe.validation_share, rng)
         by_recording = progress(drawn.groupby("recording")["window"], "Features", unit="file")
-        inputs = np.concatenate(
-            [self._inputs(recordings[number].samples())[rows] for number, rows in by_recording]
+        windows = np.concatenate(
+            [self._windows(recordings[number].samples())[rows] for number, rows in by_recording]
         )
-        targets = (drawn["label"].to_numpy(object)[:, None] == outputs).astype(np.float32)
+        targets = self._targets(drawn, recordings, classes).astype(np.float32)
+        weights = self._weights(targets).astype(np.float32)
+        training, validation = (
+            Examples(windows[part], targets[part], weights[part], self._prepare)
+            for part in (~held, held)
+        )
+        del windows
 
         start_afresh(seed)
         self._adopt(self._build(len(outputs)), classes)
-        training, validation = (Examples(inputs[part], targets[part]) for part in (~held, held))
-        self.history = train(self.network, training, validation, recipe, rng)
+        self.history = train(self.network, self._loss(), training, validation, recipe, rng)
         counts = drawn["label"].value_counts().reindex(outputs, fill_value=0)
         self.training = {
             "windows": counts.to_dict(),
@@ -93,10 +113,11 @@ class WindowNetwork(ABC):
     def scores(self, samples: NDArray[np.float32]) -> Scores:
         """Return each window's probability of each call class."""
         self._require_fit()
-        inputs = self._inputs(samples)
-        values = np.empty((len(inputs), len(self.classes)), dtype=np.float32)
-        for first in range(0, len(inputs), _BATCH):
-            values[first : first + _BATCH] = self._predict(inputs[first : first + _BATCH])[:, :-1]
+        windows, size = self._windows(samples), self._scoring_batch
+        values = np.empty((len(windows), len(self.classes)), dtype=np.float32)
+        for first in range(0, len(windows), size):
+            inputs = self._prepare(windows[first : first + size], None)
+            values[first : first + size] = self._predict(inputs)[:, :-1]
         return Scores(start_s=0.0, hop_s=HOP_S, span_s=WINDOW_S, values=values)
 
     def save(self, folder: Path) -> None:

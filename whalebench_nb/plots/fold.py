@@ -20,7 +20,9 @@ def learning_curves(fold: Fold) -> Figure:
             curves = {"training": name, "validation": f"val_{name}"}
             for colour, (label, column) in zip(PALETTE, curves.items(), strict=False):
                 if column in history:
-                    ax.plot(epochs, history[column], "o-", color=colour, label=label, ms=3)
+                    known = history[column].notna()  # not every epoch is validated
+                    values = history.loc[known, column]
+                    ax.plot(epochs[known], values, "o-", color=colour, label=label, ms=3)
             if ax.lines:
                 ax.legend(frameon=False)
             else:

@@ -1,4 +1,4 @@
-"""The 5 to 124 Hz filter that the paper's front ends begin with."""
+"""The steps that the paper's front ends begin with: levelling, and a 5 to 124 Hz filter."""
 
 from functools import cache
 from typing import Any
@@ -8,6 +8,12 @@ from numpy.typing import NDArray
 from scipy import signal
 
 from ..windows import RATE
+
+
+def level(windows: NDArray[Any]) -> NDArray[np.float64]:
+    """Remove each window's mean and scale its peak to 1, along the last axis."""
+    centred = windows - windows.mean(axis=-1, keepdims=True, dtype=np.float64)
+    return np.asarray(centred / np.maximum(np.abs(centred).max(axis=-1, keepdims=True), 1e-24))
 
 
 @cache

@@ -1,0 +1,95 @@
+"""A reimplementation of ANIMAL-SPOT (Bergler et al. 2022), as Schall et al. (2024) set it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..features.animal_spot import BINS, FRAMES, animal_spot_inputs
+from .backend import keras
+from .recipe import Recipe
+from .window_network import WindowNetwork
+
+STAGES = (64, 128, 256, 512)
+RECIPES = {
+    "quick": Recipe(
+        windows_a_class=600,
+        validation_share=0.1,
+        batch_size=16,
+        learning_rate=0.00016,
+        beta_1=0.5,
+        epsilon=1e-8,
+        epochs=30,
+        window_passes=3_200,
+    ),
+    "paper": Recipe(  # Table 4
+        windows_a_class=30_000,
+        validation_share=0.18,
+        batch_size=16,
+        learning_rate=16 * 0.00001,  # the tool multiplies the given rate by the batch size
+        beta_1=0.5,
+        epsilon=1e-8,
+        epochs=100,
+        validate_every=2,
+        keep="accuracy",
+        # Patiences of 8 and 20 epochs are 4 and 10 validations, and each must be exceeded.
+        halve_after=5,
+        stop_after=11,
+        min_gain=0.001,
+    ),
+}
+
+
+class AnimalSpot(WindowNetwork):
+    """ResNet-18 without its first pooling, on a 60 × 90 spectrogram that training augments."""
+
+    name = "animal-spot"
+    recipes = RECIPES
+
+    def _prepare(self, windows: NDArray[Any], rng: np.random.Generator | None) -> NDArray[Any]:
+        return animal_spot_inputs(windows, rng)[..., None]
+
+    def _build(self, n_outputs: int) -> Any:
+        layers = keras().layers
+        inputs = keras().Input((FRAMES, BINS, 1))
+        x = layers.ReLU()(_convolved(inputs, STAGES[0], size=7, stride=2))
+        for stage, filters in enumerate(STAGES):
+            x = _residual_block(x, filters, stride=2 if stage else 1)
+            x = _residual_block(x, filters, stride=1)
+        limit = STAGES[-1] ** -0.5
+        head = layers.Dense(
+            n_outputs,
+            activation="softmax",
+            kernel_initializer=_uniform_by_fan_in(),
+            bias_initializer=keras().initializers.RandomUniform(-limit, limit),
+        )
+        return keras().Model(inputs, head(layers.GlobalAveragePooling2D()(x)), name="animal_spot")
+
+
+def _residual_block(x: Any, filters: int, *, stride: int) -> Any:
+    layers = keras().layers
+    inner = layers.ReLU()(_convolved(x, filters, size=3, stride=stride))
+    inner = _convolved(inner, filters, size=3, stride=1)
+    shortcut = x if stride == 1 else _convolved(x, filters, size=1, stride=stride)
+    return layers.ReLU()(layers.Add()([inner, shortcut]))
+
+
+def _convolved(x: Any, filters: int, *, size: int, stride: int) -> Any:
+    """Convolve and normalise."""
+    layers = keras().layers
+    if stride > 1:  # where Keras's "same" pads one side more than the other, unlike PyTorch
+        x = layers.ZeroPadding2D(size // 2)(x)
+    x = layers.Conv2D(
+        filters,
+        size,
+        strides=stride,
+        padding="valid" if stride > 1 else "same",
+        use_bias=False,
+        kernel_initializer=_uniform_by_fan_in(),
+    )(x)
+    return layers.BatchNormalization(momentum=0.9, epsilon=1e-5)(x)
+
+
+def _uniform_by_fan_in() -> Any:
+    """Uniform within ±1/√fan_in, as in PyTorch."""
+    return keras().initializers.VarianceScaling(1 / 3, "fan_in", "uniform")

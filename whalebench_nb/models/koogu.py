@@ -1,0 +1,105 @@
+"""A reimplementation of Koogu (Madhusudhana 2022), as Schall et al. (2024) set it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..features.koogu import BINS, FRAMES, koogu_inputs
+from ..labels import NOISE, best_coverage
+from ..recordings import Recording
+from .backend import keras
+from .recipe import Recipe
+from .window_network import WindowNetwork
+
+BLOCKS, GROWTH = (4, 4, 4, 2), 8
+THRESHOLD = 0.5
+_LEAST_COVERAGE = 1 / 3
+RECIPES = {
+    "quick": Recipe(
+        windows_a_class=600,
+        validation_share=0.1,
+        batch_size=8,
+        learning_rate=0.01,
+        epochs=30,
+        window_passes=2_000,
+        keep="last",
+    ),
+    "paper": Recipe(  # Table 4
+        windows_a_class=30_000,
+        validation_share=0.15,
+        batch_size=64,
+        learning_rate=0.01,
+        epochs=60,
+        validate_every=5,
+        keep="last",
+        tenth_from=(10, 30, 50),
+    ),
+}
+
+
+class Koogu(WindowNetwork):
+    """A quasi-DenseNet on a 120 × 438 spectrogram, which can give a window several labels."""
+
+    name = "koogu"
+    recipes = RECIPES
+    _scoring_batch = 4
+
+    def _prepare(self, windows: NDArray[Any], rng: np.random.Generator | None) -> NDArray[Any]:
+        return koogu_inputs(windows)[..., None]
+
+    def _targets(
+        self, drawn: pd.DataFrame, recordings: Sequence[Recording], classes: Sequence[str]
+    ) -> NDArray[Any]:
+        """A call that the window's edge cuts gives a soft target, from a third of it on."""
+        coverage = np.vstack(
+            [
+                best_coverage(recordings[number].calls, rows.to_numpy(), classes)
+                for number, rows in drawn.groupby("recording")["window"]
+            ]
+        )
+        return np.column_stack([coverage * (coverage >= _LEAST_COVERAGE), drawn["label"] == NOISE])
+
+    def _weights(self, targets: NDArray[Any]) -> NDArray[Any]:
+        """Weigh the classes alike, going by each window's largest target."""
+        largest = targets.argmax(axis=1)
+        return np.asarray(len(targets) / (targets.shape[1] * np.bincount(largest)[largest]))
+
+    def _loss(self) -> Any:
+        return keras().losses.BinaryCrossentropy()
+
+    def _adopt(self, network: Any, classes: Sequence[str]) -> None:
+        super()._adopt(network, classes)
+        self.thresholds = dict.fromkeys(classes, THRESHOLD)
+
+    def _build(self, n_outputs: int) -> Any:
+        layers = keras().layers
+        inputs = keras().Input((BINS, FRAMES, 1))
+        x = _convolution(16, 3)(inputs)
+        for number, units in enumerate(BLOCKS, start=1):
+            chain = [x]  # quasi-dense: a unit reads only the one before it
+            for _ in range(units):
+                chain.append(_unit(chain[-1], GROWTH, 3))
+            x = layers.Concatenate()(chain)
+            if number < len(BLOCKS):
+                x = _unit(x, x.shape[-1], 1)
+                x = layers.ZeroPadding2D([(0, -length % 3) for length in x.shape[1:3]])(x)
+                x = layers.AveragePooling2D(3)(x)
+        x = layers.ReLU()(layers.BatchNormalization(scale=False, epsilon=1e-8)(x))
+        x = layers.Dense(16, use_bias=False)(layers.GlobalAveragePooling2D()(x))
+        x = layers.BatchNormalization(scale=False, epsilon=1e-8)(x)
+        return keras().Model(inputs, layers.Dense(n_outputs, activation="sigmoid")(x), name="koogu")
+
+
+def _unit(x: Any, filters: int, size: int) -> Any:
+    layers = keras().layers
+    x = layers.ReLU()(layers.BatchNormalization(scale=False)(x))
+    return layers.Dropout(0.05)(_convolution(filters, size)(x))
+
+
+def _convolution(filters: int, size: int) -> Any:
+    return keras().layers.Conv2D(
+        filters, size, padding="same", use_bias=False, kernel_initializer="variance_scaling"
+    )
