@@ -13,6 +13,7 @@ dependencies:
   - papermill>=2.6
   - pillow>=10
   - platformdirs>=3
+  - pooch>=1.7
   - pyarrow>=14
   - pysoundfile>=0.12
   - scipy>=1.11

@@ -19,8 +19,9 @@ ROOT = Path(__file__).resolve().parent.parent
 def train(data: Path | None) -> wb.Run:
     """Run the CNN's folds, once for each data set."""
     plan = make_plan(data, profile="quick", seed=0, merge=ALL_MERGES)
-    name = f"{plan.dataset.path.resolve().name}-{plan.dataset.fingerprint[:8]}"
-    return run_batch(plan, ["cnn"], None, ROOT / "runs" / "book" / name)
+    name = f"{plan.dataset.name}-{plan.dataset.fingerprint[:8]}"
+    # Two at a time, since one fold leaves a core idle while it starts, reads and draws.
+    return run_batch(plan, ["cnn"], None, ROOT / "runs" / "book" / name, jobs=2)
 
 
 def main() -> int:
@@ -40,6 +41,8 @@ def main() -> int:
     shutil.rmtree(ROOT / "_build", ignore_errors=True)
     jupyter_book = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
     environment = os.environ | {"WHALEBENCH_RUN": str(run.path.resolve())}
+    if options.data:
+        environment["WHALEBENCH_DATA"] = str(options.data.resolve())
     command = [*jupyter_book, "build", str(ROOT), "--all", "-W", "--keep-going"]
     return subprocess.run(command, env=environment, check=False).returncode
 

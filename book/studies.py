@@ -1,24 +1,21 @@
-"""Benchmarks a model on a set of real recordings, and stores the result for the book."""
+"""Runs the studies that are too slow for a build, or need real recordings, and stores them."""
 
 import argparse
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import whalebench_nb as wb
+from whalebench_nb.benchmark.plan import open_data
 from whalebench_nb.models.registry import BUILT_IN
 from whalebench_nb.stored_results import current_commit, store_result
 
-STUDIES = {
-    f"{data}-{model}": (data, model) for model in BUILT_IN for data in ("moby-blue", "moby-fin")
-}
 
-
-def run_study(name: str, real: Path, commit: str) -> None:
+def benchmark(name: str, real: Path, commit: str, *, data: str, model: str) -> None:
     """Run the command as a user would, so that its time includes starting up."""
-    data, model = STUDIES[name]
     with tempfile.TemporaryDirectory() as out:
         arguments = ["benchmark", str(real / data), "--model", model, "--out", out]
         started = time.perf_counter()
@@ -33,6 +30,25 @@ def run_study(name: str, real: Path, commit: str) -> None:
     store_result(name, table, command=command, commit=commit, fingerprint=fingerprint)
 
 
+def imbalance(name: str, real: Path, commit: str, *, data: str | None) -> None:
+    """Run the study behind Figure 1."""
+    dataset = open_data(data and real / data)
+    command = f"wb.imbalance_study({data and f'REAL/{data}'!r})"
+    table = wb.imbalance_study(dataset)
+    store_result(name, table, command=command, commit=commit, fingerprint=dataset.fingerprint)
+
+
+STUDIES = {
+    **{
+        f"{data}-{model}": partial(benchmark, data=data, model=model)
+        for model in BUILT_IN
+        for data in ("moby-blue", "moby-fin")
+    },
+    "imbalance-simulated": partial(imbalance, data=None),
+    "imbalance-moby-fin": partial(imbalance, data="moby-fin"),
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("real", type=Path, help="the folder with moby-blue and moby-fin")
@@ -40,7 +56,7 @@ def main() -> None:
     options = parser.parse_args()
     commit = current_commit()
     for name in [options.study] if options.study else STUDIES:
-        run_study(name, options.real, commit)
+        STUDIES[name](name, options.real, commit)
 
 
 if __name__ == "__main__":

@@ -18,9 +18,11 @@ TESTS = Path(__file__).resolve().parent
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_environment(tmp_path_factory):
-    """Keep the user's cache out of it, and let subprocesses find `support`."""
+    """Keep the user's cache and the network out of it, and let subprocesses find `support`."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WHALEBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("WHALEBENCH_OFFLINE", "1")
+        patch.delenv("WHALEBENCH_CLIPS", raising=False)
         patch.setenv("PYTHONPATH", str(TESTS), prepend=os.pathsep)
         yield
 

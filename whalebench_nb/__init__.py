@@ -11,11 +11,13 @@ from ._version import __version__
 if TYPE_CHECKING:
     from . import plots, published
     from .benchmark import Fold, Run, load_run, run_fold
+    from .benchmark.imbalance import imbalance_study, window_counts
     from .errors import InputError, InputWarning
+    from .examples import example_calls
     from .features.cnn import cnn_images
     from .labels import label_windows
-    from .metrics import fitness, window_scores
-    from .models import Model, Scores, load_model
+    from .metrics import fitness, mean_interval, window_scores
+    from .models import Model, Scores, load_model, make_model
     from .recordings import Recording, read_annotations, read_audio
     from .simulation import simulate
 
@@ -29,27 +31,34 @@ __all__ = [
     "Scores",
     "__version__",
     "cnn_images",
+    "example_calls",
     "fitness",
+    "imbalance_study",
     "label_windows",
     "load_model",
     "load_run",
+    "make_model",
+    "mean_interval",
     "plots",
     "published",
     "read_annotations",
     "read_audio",
     "run_fold",
     "simulate",
+    "window_counts",
     "window_scores",
 ]
 
 # Each name is imported on first use, so that the command line starts at once.
 _HOMES = {
     "benchmark": ("Fold", "Run", "load_run", "run_fold"),
+    "benchmark.imbalance": ("imbalance_study", "window_counts"),
+    "examples": ("example_calls",),
     "errors": ("InputError", "InputWarning"),
     "features.cnn": ("cnn_images",),
     "labels": ("label_windows",),
-    "metrics": ("fitness", "window_scores"),
-    "models": ("Model", "Scores", "load_model"),
+    "metrics": ("fitness", "mean_interval", "window_scores"),
+    "models": ("Model", "Scores", "load_model", "make_model"),
     "recordings": ("Recording", "read_annotations", "read_audio"),
     "simulation": ("simulate",),
 }

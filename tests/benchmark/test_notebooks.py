@@ -39,7 +39,7 @@ def test_the_parameters_cell_has_the_known_names():
 def test_batch_stores_an_executed_notebook_and_resumes(data, tmp_path):
     run = batch(data, tmp_path / "run", "support:ToneDetector")
     assert run.results[["block", "seed", "f"]].to_numpy().tolist() == [["east", 7, 1]]
-    assert count_figures(run.path / "tones/east/fold.ipynb") == 2
+    assert count_figures(run.path / "tones/east/fold.ipynb") == 4
     before = snapshot(run.path)
     batch(data, run.path, "support:ToneDetector")
     assert snapshot(run.path) == before
@@ -74,5 +74,5 @@ def test_pages_need_neither_notebooks_nor_audio(cnn_run, tmp_path):
     run = wb.load_run(shutil.copytree(cnn_run[1], tmp_path / "run"))
     before = snapshot(run.path)
     write_pages(run, tmp_path / "pages")
-    assert count_figures(tmp_path / "pages/cnn-west.ipynb") == 2
+    assert count_figures(tmp_path / "pages/cnn-west.ipynb") == 3
     assert snapshot(run.path) == before

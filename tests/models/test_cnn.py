@@ -11,7 +11,7 @@ from whalebench_nb.recordings import read_dataset
 
 
 def test_the_network_has_the_papers_size():
-    network = CNN()._build(4)
+    network = CNN().build(4)
     assert network.count_params() == 61_828
     assert sum(np.prod(weight.shape) for weight in network.trainable_weights) == 61_412
 

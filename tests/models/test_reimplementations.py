@@ -21,14 +21,14 @@ def trainable(network):
 
 
 def test_animal_spot_has_its_full_architecture():
-    network = AnimalSpot()._build(4)
+    network = AnimalSpot().build(4)
     assert trainable(network) == 11_172_292
     maps = shapes(network, "ReLU")
     assert (maps[0], maps[-1]) == ((30, 45, 64), (4, 6, 512))
 
 
 def test_koogu_has_its_full_architecture():
-    network = Koogu()._build(4)
+    network = Koogu().build(4)
     assert (trainable(network), network.count_params()) == (48_420, 49_860)
     assert [shape[-1] for shape in shapes(network, "Concatenate")] == [48, 80, 112, 128]
     pooled = [shape[:2] for shape in shapes(network, "AveragePooling2D")]

@@ -1,10 +1,13 @@
 import io
 
+import numpy as np
 import pytest
+from matplotlib import dates
 
 import whalebench_nb as wb
+from whalebench_nb.plots.of_mistakes import worst_windows
 
-from support import ToneDetector
+from support import ToneDetector, raven_text, table_of, write_recording
 
 
 def footnote(figure):
@@ -34,3 +37,37 @@ def test_fold_figures_show_the_folds_numbers(cnn_run):
     assert cells[0] == f"{fold.metrics['tcr_ABZ']:.1%}\n{fold.confusion.iat[0, 0]}"
     validation = wb.plots.learning_curves(fold).axes[0].lines[1]
     assert list(validation.get_ydata()) == fold.history["val_loss"].tolist()
+
+
+def test_a_timeline_is_on_the_calendar_and_breaks_at_gaps(data):
+    write_recording(data / "east/20140601_000000.wav", [(11, 14, "A")], duration_s=15)
+    folds = [wb.run_fold(data, "east", model=ToneDetector)]
+    figure = wb.plots.timelines(folds, "east")
+    assert [ax.get_ylabel() for ax in figure.axes] == ["ABZ", "DDswp", "Noise"]
+    truth, model = figure.axes[0].lines
+    when = [f"{dates.num2date(day):%m-%d %H:%M}" for day in truth.get_xdata()]
+    assert when == ["03-01 12:30", "03-01 13:30", "06-01 00:30"]
+    whole = folds[0].scores.query("partial == 0")
+    first = whole.loc[whole["file"].str.contains("0301"), "truth_ABZ"].mean()
+    np.testing.assert_array_equal([truth.get_ydata(), model.get_ydata()], [[first, np.nan, 1]] * 2)
+
+
+def test_without_start_times_files_lie_end_to_end(data):
+    write_recording(data / "east/undated.wav", duration_s=100)
+    fold = wb.run_fold(data, "east", model=ToneDetector)
+    ax = wb.plots.timelines([fold], "east", bin_s=100).axes[-1]
+    assert ax.lines[0].get_xdata() * 3600 == pytest.approx([50, 150, 250])
+    assert "end to end" in ax.get_xlabel()
+
+
+def test_the_worst_mistakes_are_the_unboxed_tone_and_the_empty_box(data):
+    audio = write_recording(data / "south/a.wav", [(20, 24, "A")], duration_s=120)
+    table_of(audio).write_text(raven_text([(81, 84, "D")]))
+    fold = wb.run_fold(data, "south", model=ToneDetector)
+    alarms, misses = worst_windows(fold.scores).values()
+    assert set(alarms["label"]) == {"ABZ"} and alarms["start_s"].between(5, 24).all()
+    assert misses["label"].tolist() == ["DDswp"] and 69 <= misses["start_s"].iloc[0] <= 81
+    titles = [ax.get_title() for ax in wb.plots.mistakes(fold, data).axes]
+    assert titles[0].startswith("False alarm: ABZ") and titles[3].startswith("Missed: DDswp")
+    with pytest.raises(wb.InputError, match="holds the audio"):
+        wb.plots.mistakes(fold)

@@ -1,6 +1,7 @@
 """The folds of a run through papermill: a process and an executed notebook for each."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ..models import make_model
@@ -12,9 +13,16 @@ from .run_folder import Run, load_run, write_results
 from .running import list_folds
 
 
-def run_batch(plan: Plan, models: Sequence[str], blocks: Sequence[str] | None, run: Path) -> Run:
-    """Execute the fold notebook for each fold that lacks one. A finished fold is not retrained."""
-    for model, block in progress(list_folds(plan, models, blocks, run), "Folds", unit="fold"):
+def run_batch(
+    plan: Plan, models: Sequence[str], blocks: Sequence[str] | None, run: Path, *, jobs: int = 1
+) -> Run:
+    """Execute the fold notebook for each fold that lacks one, `jobs` at a time.
+
+    A finished fold is not trained again.
+    """
+
+    def run_notebook(fold: tuple[str, str]) -> None:
+        model, block = fold
         folder = run / make_model(model).name / block
         if not ((folder / RECORD).exists() and (folder / NOTEBOOK).exists()):
             parameters = {
@@ -27,5 +35,12 @@ def run_batch(plan: Plan, models: Sequence[str], blocks: Sequence[str] | None, r
                 "out": str(run),
             }
             execute(TEMPLATE, folder / NOTEBOOK, parameters)
+
+    folds = list_folds(plan, models, blocks, run)
+    with ThreadPoolExecutor(jobs) as pool:
+        # In the main thread, papermill can shut its kernel down on Ctrl-C.
+        finished = (pool.map if jobs > 1 else map)(run_notebook, folds)
+        for _ in progress(finished, "Folds", unit="fold", total=len(folds)):
+            pass
     write_results(run)
     return load_run(run)

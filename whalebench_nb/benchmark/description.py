@@ -13,7 +13,7 @@ def describe(record: Mapping[str, Any], *, simulated: bool) -> str:
     data, checks, hours = record["data"], record["checks"], hours_held_out(record)
     passes = record["training"].get("window_passes")
     lines = [
-        f"Data:     {name_data(record, simulated=simulated)}",
+        f"Data:     {name_data(data['name'], simulated=simulated)}",
         f"Model:    {record['model']}, {name_settings(record)}",
         f"Trained:  on {len(data['blocks']) - 1} of {len(data['blocks'])} blocks, "
         + (f"{passes:,} window passes " if passes else "")
@@ -25,9 +25,9 @@ def describe(record: Mapping[str, Any], *, simulated: bool) -> str:
     return "\n".join([*lines, *(f"Note:     {note}" for note in _cautions(record))])
 
 
-def name_data(record: Mapping[str, Any], *, simulated: bool) -> str:
+def name_data(name: str, *, simulated: bool) -> str:
     """Name the data folder."""
-    return f"{record['data']['name']}{' (SIMULATED audio)' if simulated else ''}"
+    return f"{name}{' (SIMULATED audio)' if simulated else ''}"
 
 
 def name_settings(record: Mapping[str, Any]) -> str:

@@ -12,7 +12,7 @@ import pandas as pd
 from ..errors import InputError
 from ..labels import NOISE
 from ..models import Model, load_model
-from ..recordings.recording import SIMULATED_PREFIX
+from ..recordings.recording import is_simulated
 from ..storage import read_json
 from .description import describe
 
@@ -64,7 +64,7 @@ class Fold:
     @property
     def simulated(self) -> bool:
         """Whether any of the data is simulated."""
-        return any(name.startswith(SIMULATED_PREFIX) for name in self.record["data"]["blocks"])
+        return is_simulated(self.record["data"]["blocks"])
 
     @property
     def metrics(self) -> dict[str, float]:

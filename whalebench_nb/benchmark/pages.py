@@ -38,8 +38,8 @@ def _tagged(notebook: Any, tag: str) -> Any:
     return next(cell for cell in notebook.cells if tag in cell.metadata.get("tags", ()))
 
 
-def _not_injected(notebook: Any) -> list[Any]:
-    return [c for c in notebook.cells if "injected-parameters" not in c.metadata.get("tags", ())]
+def _without(notebook: Any, tag: str) -> list[Any]:
+    return [cell for cell in notebook.cells if tag not in cell.metadata.get("tags", ())]
 
 
 def _own_notebook(run: Run, fold: Fold) -> Any:
@@ -48,7 +48,7 @@ def _own_notebook(run: Run, fold: Fold) -> Any:
     if not path.exists():
         return None
     notebook = _read(path)
-    sources = [cell.source for cell in _not_injected(notebook)]
+    sources = [cell.source for cell in _without(notebook, "injected-parameters")]
     return notebook if sources == [cell.source for cell in _read(TEMPLATE).cells] else None
 
 
@@ -56,6 +56,7 @@ def _notebook_from_results(run: Run, fold: Fold) -> Any:
     """Execute the fold notebook on stored results, which takes neither audio nor training."""
     notebook = _read(TEMPLATE)
     _tagged(notebook, "run-fold").source = "fold = wb.load_run(out).fold(model, test_block)"
+    notebook.cells = _without(notebook, "needs-audio")
     parameters = {"test_block": fold.block, "model": fold.model_name, "out": str(run.path)}
     with tempfile.TemporaryDirectory() as scratch:
         nbformat.write(notebook, Path(scratch) / NOTEBOOK)
@@ -68,7 +69,7 @@ def _dress(notebook: Any, fold: Fold, title: str) -> None:
     """Give the page its title, and show the fold's own settings without the builder's paths."""
     heading = re.sub(r"([\\`*_{}\[\]<>#$&])", r"\\\1", title)
     notebook.cells[0].source = f"# {heading}\n" + notebook.cells[0].source.partition("\n")[2]
-    notebook.cells = _not_injected(notebook)
+    notebook.cells = _without(notebook, "injected-parameters")
     settings = fold.record["settings"]
     shown = {
         "data": None

@@ -39,15 +39,15 @@ class Plan:
             (kind for one in recordings for kind in one.calls["call_type"]), self.merge
         )
 
-    def split(self, block: str) -> tuple[list[Recording], list[Recording]]:
+    def split(self, *blocks: str) -> tuple[list[Recording], list[Recording]]:
         """Return the training recordings and the held-out ones, labelled by class."""
         merged = [
             replace(one, calls=one.calls.assign(label=one.calls["call_type"].map(self._class_of)))
             for one in self.dataset.recordings
         ]
         return (
-            [one for one in merged if one.block != block],
-            [one for one in merged if one.block == block],
+            [one for one in merged if one.block not in blocks],
+            [one for one in merged if one.block in blocks],
         )
 
     def test_blocks(self, names: Sequence[str] | None) -> list[str]:
@@ -71,15 +71,18 @@ class Plan:
         return class_of(label, self.merge)
 
 
+def open_data(data: Data) -> Dataset:
+    """Read a data folder, or the simulated site-years if there is none."""
+    if isinstance(data, Dataset):
+        return data
+    return read_dataset(default_data() if data is None else data)
+
+
 def make_plan(data: Data, *, profile: str, seed: int, merge: Iterable[str]) -> Plan:
     """Check the settings, read the data, and warn of whatever in it is left out."""
     require_choice("profile", profile, PROFILES)
     seed, merges = check_seed(seed), check_merge(merge)
-    dataset = (
-        data
-        if isinstance(data, Dataset)
-        else read_dataset(default_data() if data is None else data)
-    )
+    dataset = open_data(data)
     problems = list_problems(dataset)
     if len(dataset.blocks) < 2:
         found = "".join(f"\n  {problem}" for problem in problems[:5])

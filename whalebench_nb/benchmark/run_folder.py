@@ -84,9 +84,10 @@ class Run(Sequence[Fold]):
             f"Not the full protocol: {'; '.join(departures)}" if departures else "Full protocol"
         )
         alike = [fold for fold in self if fold.record["checks"]["all_alike"]]
+        data = name_data(record["data"]["name"], simulated=self[0].simulated)
         lines = [
-            f"Data:     {name_data(record, simulated=self[0].simulated)}, {len(hours)} of "
-            f"{len(record['data']['blocks'])} blocks held out, {sum(hours.values()):.1f} hours",
+            f"Data:     {data}, {len(hours)} of {len(record['data']['blocks'])} blocks held out, "
+            f"{sum(hours.values()):.1f} hours",
             f"Models:   {', '.join(self.results['model'].unique())}, {name_settings(record)}",
             f"Protocol: {verdict}.",
             *(f"Note:     {fold.model_name} on {fold.block}: {ALL_ALIKE}" for fold in alike),

@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import pandas as pd
 
@@ -24,6 +25,8 @@ from .fold import FORMAT_VERSION, MODEL, RECORD, SCORES, Fold, read_fold
 from .plan import Data, Plan, make_plan
 from .predictions import predict_windows
 from .run_folder import Run, check_compatible, load_run, write_results
+
+Named = TypeVar("Named", str, Model)
 
 
 def run_fold(
@@ -78,8 +81,8 @@ def run_benchmark(
 
 
 def list_folds(
-    plan: Plan, models: Sequence[str | Model], blocks: Sequence[str] | None, run: Path | None
-) -> list[tuple[str | Model, str]]:
+    plan: Plan, models: Sequence[Named], blocks: Sequence[str] | None, run: Path | None
+) -> list[tuple[Named, str]]:
     """Return each pair of model and held-out block, once all are known to fit the run folder."""
     names = set()
     for model in map(make_model, models):
@@ -130,7 +133,7 @@ def _train_and_test(plan: Plan, model: Model, block: str, folder: Path | None) -
         "block": block,
         "settings": plan.settings(model),
         "data": {
-            "name": dataset.path.resolve().name,
+            "name": dataset.name,
             "fingerprint": dataset.fingerprint,
             "blocks": list(dataset.blocks),
             "files_failed": any(problem.failed for problem in dataset.problems),

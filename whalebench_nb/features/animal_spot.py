@@ -48,9 +48,9 @@ def _picture(power: Power, rng: np.random.Generator | None) -> Power:
     offset = spare // 2 if rng is None else int(rng.integers(spare + 1))
     if len(scaled) >= FRAMES:
         return np.asarray(scaled[offset : offset + FRAMES])
-    return np.pad(scaled, ((offset, spare - offset), (0, 0)))
+    return np.asarray(np.pad(scaled, ((offset, spare - offset), (0, 0))))
 
 
 def _resized(power: Power, size: int, *, axis: int) -> Power:
     """Resize by nearest neighbour."""
-    return power.take(np.arange(size) * power.shape[axis] // size, axis=axis)
+    return np.asarray(power.take(np.arange(size) * power.shape[axis] // size, axis=axis))

@@ -49,7 +49,7 @@ class AnimalSpot(WindowNetwork):
     def _prepare(self, windows: NDArray[Any], rng: np.random.Generator | None) -> NDArray[Any]:
         return animal_spot_inputs(windows, rng)[..., None]
 
-    def _build(self, n_outputs: int) -> Any:
+    def build(self, n_outputs: int) -> Any:
         layers = keras().layers
         inputs = keras().Input((FRAMES, BINS, 1))
         x = layers.ReLU()(_convolved(inputs, STAGES[0], size=7, stride=2))

@@ -48,7 +48,7 @@ class CNN(WindowNetwork):
     def _prepare(self, windows: NDArray[Any], rng: np.random.Generator | None) -> NDArray[Any]:
         return windows[..., None]
 
-    def _build(self, n_outputs: int) -> Any:
+    def build(self, n_outputs: int) -> Any:
         layers, l2 = keras().layers, keras().regularizers.L2(0.001)
 
         def convolution(filters: int, size: int, **options: Any) -> Any:

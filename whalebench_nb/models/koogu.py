@@ -74,7 +74,7 @@ class Koogu(WindowNetwork):
         super()._adopt(network, classes)
         self.thresholds = dict.fromkeys(classes, THRESHOLD)
 
-    def _build(self, n_outputs: int) -> Any:
+    def build(self, n_outputs: int) -> Any:
         layers = keras().layers
         inputs = keras().Input((BINS, FRAMES, 1))
         x = _convolution(16, 3)(inputs)

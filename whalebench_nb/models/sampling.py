@@ -21,20 +21,13 @@ def window_pool(
     class_of = {kind: name for name in classes for kind in (name, *MERGES.get(name, ()))}
     class_of[NOISE] = NOISE
     kinds = np.array(list(class_of), dtype=object)
+    apart = {kind: f"only {kind}" for kind in kinds[:-1]}  # or "ABZ" would take in A, B and Z
     pools = []
     for number, recording in enumerate(recordings):
         calls = recording.calls
-        flags = np.column_stack(
-            [
-                label_windows(
-                    calls[calls["call_type"] == kind].assign(label="call"),
-                    recording.duration_s,
-                    classes=["call"],
-                )["call"]
-                for kind in kinds[:-1]
-            ]
-            + [label_windows(calls, recording.duration_s, classes=[])[NOISE]]
-        )
+        calls = calls.assign(label=[apart.get(kind, kind) for kind in calls["call_type"]])
+        labels = label_windows(calls, recording.duration_s, classes=list(apart.values()))
+        flags = labels.drop(columns=["start_s", "partial"]).to_numpy()
         usable = np.flatnonzero(flags.any(axis=1))
         chosen = (flags[usable] * (1 + rng.random(flags[usable].shape))).argmax(axis=1)
         pools.append(

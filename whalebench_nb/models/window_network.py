@@ -55,6 +55,10 @@ class WindowNetwork(ABC):
     def _prepare(self, windows: NDArray[Any], rng: np.random.Generator | None) -> NDArray[Any]:
         """Turn a batch of windows into the network's input, augmented if there is an `rng`."""
 
+    def _quotas(self, pool: pd.DataFrame, outputs: Sequence[str], recipe: Recipe) -> dict[str, int]:
+        """Return how many windows of each class to draw from `pool`."""
+        return dict.fromkeys(outputs, recipe.windows_a_class)
+
     def _targets(
         self, drawn: pd.DataFrame, recordings: Sequence[Recording], classes: Sequence[str]
     ) -> NDArray[Any]:
@@ -68,8 +72,8 @@ class WindowNetwork(ABC):
         return keras().losses.CategoricalCrossentropy()
 
     @abstractmethod
-    def _build(self, n_outputs: int) -> Any:
-        """Return the untrained Keras network."""
+    def build(self, n_outputs: int) -> Any:
+        """Return the untrained Keras network, with an output for each class and for Noise."""
 
     def fit(
         self, recordings: Sequence[Recording], *, classes: Sequence[str], profile: str, seed: int
@@ -84,7 +88,7 @@ class WindowNetwork(ABC):
                 f"{self.name} needs windows of two classes to learn from, Noise included, but the "
                 f"training recordings give only {sorted(set(pool['label'])) or 'none'}."
             )
-        drawn = draw_windows(pool, dict.fromkeys(outputs, recipe.windows_a_class), rng)
+        drawn = draw_windows(pool, self._quotas(pool, outputs, recipe), rng)
         held = pick_validation(drawn["label"], recipe.validation_share, rng)
         by_recording = progress(drawn.groupby("recording")["window"], "Features", unit="file")
         windows = np.concatenate(
@@ -99,7 +103,7 @@ class WindowNetwork(ABC):
         del windows
 
         start_afresh(seed)
-        self._adopt(self._build(len(outputs)), classes)
+        self._adopt(self.build(len(outputs)), classes)
         self.history = train(self.network, self._loss(), training, validation, recipe, rng)
         counts = drawn["label"].value_counts().reindex(outputs, fill_value=0)
         self.training = {
@@ -135,7 +139,7 @@ class WindowNetwork(ABC):
         card, weights = read_card(Path(folder)), Path(folder) / WEIGHTS
         if card["name"] != self.name:
             raise InputError(f"{folder}: holds the model {card['name']!r}, not {self.name!r}.")
-        network = self._build(len(card["classes"]) + 1)
+        network = self.build(len(card["classes"]) + 1)
         try:
             network.load_weights(weights)
         except (OSError, ValueError, KeyError):

@@ -13,6 +13,7 @@ from ..benchmark.description import name_data, name_settings
 
 PALETTE = sns.color_palette("colorblind")
 GREY = "0.35"
+WINDOW_COLOURS = {"call": PALETTE[0], "partial": PALETTE[1], "Noise": "0.8"}
 
 
 @contextmanager
@@ -34,4 +35,5 @@ def literal(name: str) -> str:
 
 def source_of(fold: Fold) -> str:
     """Name the data, the profile and the seed of a fold's run."""
-    return f"Data: {name_data(fold.record, simulated=fold.simulated)}; {name_settings(fold.record)}"
+    data = name_data(fold.record["data"]["name"], simulated=fold.simulated)
+    return f"Data: {data}; {name_settings(fold.record)}"

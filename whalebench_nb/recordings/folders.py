@@ -3,6 +3,7 @@
 Every file and every row is either used or named in a `Problem`.
 """
 
+import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -87,9 +88,10 @@ def _read_block(
         if info.n_samples < WINDOW:
             problems.append(Problem(f"{path}: shorter than a 15 s window.", failed=False))
         name, duration_s = path.relative_to(root).as_posix(), info.n_samples / RATE
-        recordings.append(
-            Recording(path, name, block, duration_s, start_from_name(path.name), calls)
-        )
+        with path.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        start = start_from_name(path.name)
+        recordings.append(Recording(path, name, block, duration_s, start, calls, sha256))
     return recordings
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -14,7 +15,12 @@ from numpy.typing import NDArray
 from ..windows import to_samples
 from .audio import decode
 
-SIMULATED_PREFIX = "sim-"  # of a block's name; it marks every result and figure as simulated
+SIMULATED_PREFIX = "sim-"
+
+
+def is_simulated(blocks: Iterable[str]) -> bool:
+    """Say by the blocks' names whether results and figures are to be marked as simulated."""
+    return any(name.startswith(SIMULATED_PREFIX) for name in blocks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +42,8 @@ class Recording:
     calls : DataFrame
         A row a call: `start_s`, `end_s`, `low_hz`, `high_hz`, `label` and `call_type`.
         `call_type` is the label as annotated; `label` is its class, after any merge.
+    sha256 : str
+        The hash of the audio file.
     """
 
     path: Path
@@ -44,6 +52,7 @@ class Recording:
     duration_s: float
     start_utc: datetime | None
     calls: pd.DataFrame = field(repr=False)
+    sha256: str = field(repr=False)
 
     def samples(self) -> NDArray[np.float32]:
         """Read the audio at 250 Hz. Nothing is kept, so that a whole library fits in memory."""
@@ -71,6 +80,16 @@ class Dataset:
         """The recordings of all blocks."""
         return [recording for block in self.blocks.values() for recording in block]
 
+    @property
+    def name(self) -> str:
+        """The folder's name."""
+        return self.path.resolve().name
+
+    @property
+    def simulated(self) -> bool:
+        """Whether any block is simulated."""
+        return is_simulated(self.blocks)
+
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the names, the audio and the calls. Moving the folder leaves it alone.
@@ -79,10 +98,9 @@ class Dataset:
         """
         digest = hashlib.sha256()
         for recording in self.recordings:
-            with recording.path.open("rb") as file:
-                audio = hashlib.file_digest(file, "sha256").hexdigest()
             calls = recording.calls
             times = (to_samples(calls[name]).tolist() for name in ("start_s", "end_s"))
-            boxes = sorted(zip(*times, calls["call_type"], strict=True))
-            digest.update(json.dumps([recording.file, audio, boxes]).encode())
+            bands = (map("{:.2f}".format, calls[name]) for name in ("low_hz", "high_hz"))
+            boxes = sorted(zip(*times, *bands, calls["call_type"], strict=True))
+            digest.update(json.dumps([recording.file, recording.sha256, boxes]).encode())
         return digest.hexdigest()

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import platformdirs
 import soundfile
 
+from ..cache import cache_folder
 from ..errors import InputError, check_seed
 from ..progress import progress
 from ..recordings.raven import write_selections
@@ -33,12 +33,8 @@ _FILES_A_YEAR, _FILE_S = 24, (90, 3600)
 
 
 def default_data() -> Path:
-    """Return the folder of the default simulation, which is generated on first use.
-
-    It lies in `WHALEBENCH_CACHE`, or else in the user's cache folder.
-    """
-    cache = os.environ.get("WHALEBENCH_CACHE") or platformdirs.user_cache_dir("whalebench")
-    return simulate(Path(cache).expanduser() / DEFAULT_NAME)
+    """Return the folder of the default simulation, which is generated into the cache once."""
+    return simulate(cache_folder() / DEFAULT_NAME)
 
 
 def simulate(out: str | os.PathLike[str], *, hours: float = DEFAULT_HOURS, seed: int = 0) -> Path:

@@ -1,0 +1,34 @@
+"""One clear call of a given type, for figures."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .bouts import PlannedCall
+from .calls import d_call, fin_downsweep, fin_pulse, song_pitch, z_call
+from .confusers import CONFUSERS
+from .propagation import Multipath
+from .scene import render
+from .sites import CALL_TYPES, SITES, Slot
+
+_SLOT = Slot(datetime(2014, 10, 1, tzinfo=UTC), 60)
+_LEVEL_DB = 7  # S/N, about that of the library's example clips
+_LOWER_UNITS_DB = {"A": -20, "B": 0, "Z": 5}
+
+
+def showcase(label: str) -> tuple[NDArray[np.float32], pd.DataFrame]:
+    """Return a minute of audio with no confuser in it, and the box of its one call."""
+    rng = np.random.default_rng(CALL_TYPES.index(label))
+    site = replace(SITES[2], blue_chorus_db=2, prone_to=dict.fromkeys(CONFUSERS, 0))
+    if label in _LOWER_UNITS_DB:
+        call = z_call(song_pitch(_SLOT.year), rng, lower_units_db=_LOWER_UNITS_DB[label])
+    elif label.startswith("20"):
+        call = fin_pulse(rng, upper_hz=site.upper_note_hz, upper_db=-30 if label == "20Hz" else -6)
+    else:
+        call = d_call(rng) if label == "D" else fin_downsweep(rng)
+    planned = PlannedCall(call, 21, _LEVEL_DB, Multipath.draw(rng), 0, label)
+    scene = render(site, _SLOT, [planned], rng)
+    return scene.samples.astype(np.float32), scene.boxes.drop(columns="snr_db")
