@@ -71,9 +71,9 @@ def test_calls_are_kept_once_and_within_the_audio(tmp_path):
     dataset = read_dataset(tmp_path)
     calls = dataset.recordings[0].calls
     assert calls[["start_s", "end_s", "label"]].to_numpy().tolist() == [[1, 2, "D"], [58, 60, "A"]]
-    late, repeated = (problem.message for problem in dataset.problems)
+    late, repeated, cut = (problem.message for problem in dataset.problems)
     assert late == f"{table_of(audio)}, line 3: left out, as x.wav ends before it, at 60 s."
-    assert "repeats" in repeated
+    assert "repeats" in repeated and cut.endswith("are cut there: 1.")
 
 
 def test_one_table_can_serve_several_files(tmp_path):
@@ -86,6 +86,50 @@ def test_one_table_can_serve_several_files(tmp_path):
     labels, [(message, failed)] = contents(tmp_path)
     assert labels == {"a/x.flac": ["A"], "a/y.flac": ["B"]}
     assert "'z.wav' is not in this block" in message and failed
+
+
+SEQUENCE = "Begin Time (s),End Time (s),Begin Path,File Offset (s),Class\n"
+
+
+def test_an_unreadable_table_spoils_every_file_that_it_names(tmp_path):
+    for name in "xyz":
+        write_recording(tmp_path / f"a/{name}.wav", [(1, 2, "A")])
+    (tmp_path / "a/fin.txt").write_text(SEQUENCE + "5,6,C:\\x.wav,5,D\n65,,C:\\Y.WAV,5,D\n")
+    assert contents(tmp_path)[0] == {"a/z.wav": ["A"]}
+
+
+def test_files_of_one_name_are_told_apart_by_their_folders(tmp_path):
+    for day in ("day1", "day2"):
+        write_recording(tmp_path / "a" / day / "1.wav", table=False)
+    rows = "1,2,D:\\day1\\1.wav,1,A\n61,62,D:\\day2\\1.wav,1,B\n"
+    (tmp_path / "a/day1/all.txt").write_text(SEQUENCE + rows)
+    assert contents(tmp_path) == ({"a/day1/1.wav": ["A"], "a/day2/1.wav": ["B"]}, [])
+
+
+def test_the_calls_of_missing_audio_do_not_land_on_a_namesake(tmp_path):
+    audio = write_recording(tmp_path / "a/day1/x.wav", [(1, 2, "A")])
+    write_recording(tmp_path / "a/day2/x.wav", [(5, 6, "B")]).unlink()
+    audio.with_suffix(".Table.2.selections.txt").write_text(SEQUENCE + "90,91,y.wav,30,Z\n")
+    labels, problems = contents(tmp_path)
+    assert labels == {"a/day1/x.wav": ["A"]} and [failed for _, failed in problems] == [True, True]
+
+
+def test_tables_may_be_renamed_or_add_words_to_the_name(tmp_path):
+    write_recording(tmp_path / "a/x.wav", table=False)
+    (tmp_path / "a/x.fin.selections.txt").write_text(raven_text([(1, 2, "20Hz")]))
+    (tmp_path / "a/x.txt").write_text(SEQUENCE + "5,6,old.wav,5,A\n")
+    (tmp_path / "a/x.ch2.selections.txt").write_text(raven_text([(8, 9, "D")]))
+    (tmp_path / "a/notes.txt").write_text("")
+    labels, problems = contents(tmp_path)
+    assert labels == {"a/x.wav": ["20Hz", "A"]}
+    assert [failed for _, failed in problems] == [False, True, False]
+    assert "names old.wav, which is not here. It is used for x.wav" in problems[2][0]
+
+
+def test_audio_that_lies_in_two_blocks_is_pointed_out(data):
+    shutil.copytree(data / "east", data / "west/copy")
+    [problem] = describe_dataset(read_dataset(data))["problems"]
+    assert "trains on what it is tested on" in problem
 
 
 def test_selections_on_another_channel_do_not_label_the_first(tmp_path):
@@ -114,8 +158,10 @@ def test_the_fingerprint_follows_the_content_and_not_the_place(data, tmp_path):
     assert read_dataset(moved).fingerprint == before
     table_of(audio).write_text(table_of(audio).read_text().replace("\tD", "\tDswp"))
     relabelled = read_dataset(moved).fingerprint
+    table_of(audio).write_text(table_of(audio).read_text().replace("\t30\t", "\t31\t"))
+    widened = read_dataset(moved).fingerprint
     audio.write_bytes(audio.read_bytes()[:-2] + b"\1\1")
-    assert len({before, relabelled, read_dataset(moved).fingerprint}) == 3
+    assert len({before, relabelled, widened, read_dataset(moved).fingerprint}) == 4
 
 
 @pytest.mark.parametrize(

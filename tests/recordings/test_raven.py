@@ -113,6 +113,8 @@ def test_the_choice_of_labels_is_said_when_it_is_not_plain(tmp_path):
     assert boxes(read(tmp_path, two)) == [(1, 2, "blue")]
     with pytest.warns(wb.InputWarning, match="from 'Annotation', not 'Species'"):
         assert boxes(read(tmp_path, two + "Z")) == [(1, 2, "Z")]
+    with pytest.warns(wb.InputWarning, match="from 'Species', not 'Annotation'"):
+        assert read(tmp_path, two + "faint\n3\t4\tfin")["label"].tolist() == ["blue", "fin"]
 
 
 @pytest.mark.parametrize(

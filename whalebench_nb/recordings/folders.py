@@ -19,6 +19,7 @@ from .pairing import pair_tables
 from .raven import TABLE_SUFFIXES
 from .recording import Dataset, Problem, Recording
 
+_ROUNDING_S = 0.5  # by which a box may pass the end of its file unremarked
 _TO_CONVERT = {
     **dict.fromkeys((".sud", ".wac", ".w4v"), "a recorder's own format. Convert it to WAV."),
     **dict.fromkeys((".xlsx", ".xls", ".ods"), "a spreadsheet workbook. Save it as CSV."),
@@ -117,6 +118,10 @@ def _calls_within(
     selections = without(late, f"as {path.name} ends before it, at {duration_s:g} s")
     repeated = selections.duplicated(["start_s", "end_s", "low_hz", "high_hz", "label"])
     selections = without(repeated, "as it repeats another selection", failed=False)
+
+    if cut := int((selections["end_s"] > duration_s + _ROUNDING_S).sum()):
+        message = f"{path}: calls that run past its end, and are cut there: {cut}."
+        problems.append(Problem(message, failed=False))
 
     calls = selections.assign(
         end_s=selections["end_s"].clip(upper=duration_s), call_type=selections["label"]

@@ -10,7 +10,7 @@ from ..labels import UNSURE
 from .audio import check_audio
 from .clock import start_from_name
 from .raven import TABLE_SUFFIXES, read_selections
-from .recording import Dataset
+from .recording import Dataset, Recording
 
 
 def describe_dataset(dataset: Dataset) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def describe_dataset(dataset: Dataset) -> dict[str, Any]:
 
 
 def list_problems(dataset: Dataset) -> list[str]:
-    """Return the problems of single files, and those of the labels as a whole."""
+    """Return the problems of single files, and those of the data as a whole."""
     messages = [problem.message for problem in dataset.problems]
     labels = _count(label for one in dataset.recordings for label in one.calls["call_type"])
     if unsure := sum(labels.get(label, 0) for label in UNSURE):
@@ -39,6 +39,13 @@ def list_problems(dataset: Dataset) -> list[str]:
         if count > 1:
             alike = " and ".join(repr(label) for label in labels if label.casefold() == spelling)
             messages.append(f"{dataset.path}: the labels {alike} count as different classes.")
+    first_with: dict[str, Recording] = {}
+    for one in dataset.recordings:
+        if (first := first_with.setdefault(one.sha256, one)).block != one.block:
+            messages.append(
+                f"{one.path}: the same audio as {first.path}, so a fold trains on what it is "
+                "tested on. Keep it in one block."
+            )
     if not dataset.blocks:
         messages.append(
             f"{dataset.path}: no annotated recordings. Expected a folder for each block, "

@@ -50,9 +50,10 @@ def recording_name(table: Path) -> str:
 
 
 def read_selections(path: Path) -> tuple[pd.DataFrame, list[str]]:
-    """Return the selections, with `channel` and `line` too, and remarks for the user.
+    """Return the selections, and remarks for the user.
 
-    `file` is blank where the table does not name one.
+    `file` is blank where the table does not name one. Further columns give its `path` as written,
+    the `channel`, the `line`, and whether Raven timed the row `in_sequence` after other files.
     """
     table = read_text_table(
         path,
@@ -62,7 +63,8 @@ def read_selections(path: Path) -> tuple[pd.DataFrame, list[str]]:
     if (end_column := table.column("End Time (s)")) is None:
         raise InputError(f"{path}: there is no column 'End Time (s)'.")
     labels, remarks = _labels(table)
-    paths = table.text(table.column("Begin File", "Begin Path"))
+    given = (table.text(table.column(name)) for name in ("Begin Path", "Begin File"))
+    paths = [whole or name for whole, name in zip(*given, strict=True)]
     rows = pd.DataFrame(
         {
             "file": pd.Series([re.split(r"[\\/]", name)[-1] for name in paths], dtype=str),
@@ -73,6 +75,8 @@ def read_selections(path: Path) -> tuple[pd.DataFrame, list[str]]:
             "label": pd.Series(labels, dtype=str),
             "channel": np.nan_to_num(table.numbers(table.column("Channel")), nan=1),
             "line": table.lines,
+            "path": pd.Series(paths, dtype=str),
+            "in_sequence": False,
         }
     )
     for row in rows[(rows["end_s"] < rows["start_s"]) | (rows["start_s"] < 0)].itertuples():
@@ -102,9 +106,10 @@ def write_selections(path: Path, calls: pd.DataFrame, *, extra: dict[str, str]) 
 
 
 def _labels(table: TextTable) -> tuple[list[str], list[str]]:
-    """Return the labels from the first candidate column that is filled in, and remarks."""
+    """Return the labels from the fullest candidate column, or the first of equals, and remarks."""
     candidates = table.find(*_LABEL_COLUMNS)
     filled = [column for column in candidates if any(table.text(column))]
+    filled.sort(key=lambda column: table.text(column).count(""))
     remarks = []
     if table.rows and not candidates:
         remarks.append(
@@ -119,7 +124,7 @@ def _labels(table: TextTable) -> tuple[list[str], list[str]]:
 
 def _timed_within_files(rows: pd.DataFrame, table: TextTable) -> pd.DataFrame:
     """Undo Raven's way of timing a sequence of files from the start of the first."""
-    n_files = rows["file"].nunique()
+    n_files = rows["path"].nunique()
     for line in rows.loc[(rows["file"] == "") & (n_files > 1), "line"]:
         raise InputError(f"{table.path}, line {line}: names no file, where other rows do.")
     offset_column = table.column("File Offset (s)")
@@ -139,14 +144,14 @@ def _timed_within_files(rows: pd.DataFrame, table: TextTable) -> pd.DataFrame:
             "column 'Begin File'. Add that measurement in Raven and save the table again."
         )
     times = rows[["start_s", "end_s"]].sub(shift, axis=0).round(9)
-    return rows.assign(start_s=times["start_s"], end_s=times["end_s"])
+    return rows.assign(start_s=times["start_s"], end_s=times["end_s"], in_sequence=shift != 0)
 
 
 def _one_row_a_selection(rows: pd.DataFrame, table: TextTable) -> pd.DataFrame:
     """Raven lists a selection once for each view. Keep the spectrogram's row, which has a band."""
     views = pd.Series(table.text(table.column("View")), dtype=str).str.casefold()
     keyed = rows.assign(selection=table.text(table.column("Selection")), view=views)
-    key = ["selection", "channel", "file", "start_s", "end_s"]
+    key = ["selection", "channel", "path", "start_s", "end_s"]
     keyed["repeat"] = keyed.groupby([*key, "view"]).cumcount()  # within one view: another call
     preferred = keyed.iloc[np.argsort(~views.str.startswith("spec").to_numpy(bool), kind="stable")]
     kept = preferred.drop_duplicates([*key, "repeat"]).index.sort_values()

@@ -23,7 +23,7 @@ _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 class NoHeaderError(InputError):
-    """The file is text, but not the kind of table that was looked for."""
+    """The file is not the kind of table that was looked for, or no table at all."""
 
 
 def column_key(name: str) -> str:
@@ -89,7 +89,7 @@ def read_text_table(path: Path, *, is_header: Callable[[list[str]], bool], kind:
 
     `kind` describes the table, for the message when there is no such line.
     """
-    lines = re.split(r"\r*\n|\r", _read_text(path))
+    lines = re.split(r"\r*\n|\r", read_text(path))
     for number, line in enumerate(lines[:_HEADER_WITHIN], start=1):
         for separator in _SEPARATORS:
             header = _split(line, separator)
@@ -143,13 +143,14 @@ def _split(line: str, separator: str) -> list[str]:
     return [" ".join(cell.split()) for cell in cells]
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
+    """Return a file's text, whichever of the usual encodings it is in."""
     try:
         raw = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
     if not raw:
-        raise InputError(f"{path}: the file is empty (0 bytes). A table has at least a header.")
+        raise NoHeaderError(f"{path}: the file is empty (0 bytes). A table has at least a header.")
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path}: a spreadsheet workbook. Save it as CSV or tab-separated text.")
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -165,7 +166,7 @@ def _read_text(path: Path) -> str:
             continue
         if "\0" not in text:
             return unicodedata.normalize("NFC", re.sub("[\ufeff\u200b]", "", text))
-    raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252.")
+    raise NoHeaderError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252.")
 
 
 def _decimal_mark(cell: str) -> str:

@@ -1,5 +1,6 @@
 """Text tables with a row a window and a 0/1 column a class."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,9 +10,11 @@ from ..errors import InputError, warn
 from ..labels import NOISE, NOT_CLASSES
 from .text_table import column_key, read_text_table
 
-_FLAGS = {"true": 1, "false": 0} | {
-    f"{flag}{decimals}": flag for flag in (0, 1) for decimals in ("", ".0", ",0", ".00", ",00")
-}
+
+def _flag(cell: str) -> int | None:
+    if cell.casefold() in ("false", "true"):
+        return int(cell.casefold() == "true")
+    return int(cell[0]) if re.fullmatch(r"[01]([.,]0*)?([eE][+-]?0+)?", cell) else None
 
 
 def read_window_table(path: Path, *, classes: Sequence[str] = ()) -> pd.DataFrame:
@@ -28,13 +31,14 @@ def read_window_table(path: Path, *, classes: Sequence[str] = ()) -> pd.DataFram
     spelling = {name.casefold(): name for name in (*classes, NOISE)}
     columns = {}
     for column, heading in enumerate(table.header):
+        heading = heading.lstrip("# ")  # numpy writes the header as a comment
         if column_key(heading) in skipped:
             continue
         name = heading if heading in classes else spelling.get(heading.casefold(), heading)
         if name in columns:
             raise InputError(f"{path}: two columns are named {name!r}.")
         cells = table.text(column)
-        flags = [_FLAGS.get(cell.casefold()) for cell in cells]
+        flags = [_flag(cell) for cell in cells]
         is_text = any(cells) and not any(character.isdigit() for character in "".join(cells))
         if is_text and set(flags) == {None} and name not in spelling.values():
             warn(f"{path}: the column {heading!r} holds text, and is passed over.")
