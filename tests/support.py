@@ -1,6 +1,8 @@
 """Small data sets and models that the tests share."""
 
 import json
+import os
+import zlib
 
 import numpy as np
 import soundfile
@@ -27,9 +29,10 @@ def table_of(audio):
     return audio.with_name(f"{audio.stem}.Table.1.selections.txt")
 
 
-def write_recording(path, calls=(), *, duration_s=60, rate=250, seed=0, table=True):
+def write_recording(path, calls=(), *, duration_s=60, rate=250, seed=None, table=True):
     """Write noise with a tone for each (start, end, label), and its Raven table."""
     t = np.arange(round(duration_s * rate)) / rate
+    seed = zlib.crc32(f"{path.parent.name}/{path.name}".encode()) if seed is None else seed
     samples = np.random.default_rng(seed).normal(0, 0.02, len(t))
     for start, end, label in calls:
         samples += 0.1 * np.sin(2 * np.pi * TONES.get(label, 40) * t) * ((start <= t) & (t < end))
@@ -88,6 +91,7 @@ class Deaf(ToneDetector):
 
     def fit(self, recordings, *, classes, profile, seed):
         print("fitting")
+        os.write(1, b"as a compiled library would print")
         self.classes, self.thresholds = list(classes), dict.fromkeys(classes, 1e9)
 
 

@@ -24,7 +24,7 @@ def batch(data, run, model):
 def plain_papermill(folder, **parameters):
     options = [part for name, value in parameters.items() for part in ("-p", name, str(value))]
     command = [sys.executable, "-m", "papermill", TEMPLATE, folder / "out.ipynb", *options]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+    return subprocess.run(command, capture_output=True, text=True, check=False, cwd=folder)
 
 
 def count_figures(path):
@@ -37,11 +37,12 @@ def test_the_parameters_cell_has_the_known_names():
 
 
 def test_batch_stores_an_executed_notebook_and_resumes(data, tmp_path):
-    run = batch(data, tmp_path / "run", "support:ToneDetector")
+    run = batch(data, tmp_path / "run {1}", "support:ToneDetector")
     assert run.results[["block", "seed", "f"]].to_numpy().tolist() == [["east", 7, 1]]
     assert count_figures(run.path / "tones/east/fold.ipynb") == 4
     before = snapshot(run.path)
-    batch(data, run.path, "support:ToneDetector")
+    with pytest.warns(wb.InputWarning, match="finished earlier"):
+        batch(data, run.path, "support:ToneDetector")
     assert snapshot(run.path) == before
 
     write_pages(run, tmp_path / "pages")
@@ -60,8 +61,8 @@ def test_a_failed_notebook_is_kept_apart_and_finishes_nothing(data, tmp_path):
 def test_plain_papermill_runs_a_fold(data, tmp_path):
     (data / "east").rename(data / "2014")
     options = {"data": data, "test_block": 2014, "model": "support:ToneDetector"}
-    assert plain_papermill(tmp_path, **options, out=tmp_path / "run").returncode == 0
-    assert wb.load_run(tmp_path / "run").fold("tones", "2014").metrics["f"] == 1
+    assert plain_papermill(tmp_path, **options, out=2024).returncode == 0
+    assert wb.load_run(tmp_path / "2024").fold("tones", "2014").metrics["f"] == 1
 
 
 def test_a_misspelled_parameter_stops_plain_papermill(data, tmp_path):

@@ -34,6 +34,7 @@ def test_longer_frames_go_to_the_nearest_window():
         (np.zeros((7, 1)), "must return Scores"),
         (wb.Scores(0, 1, 1, np.zeros((30, 2))), r"shape \(30, 2\), not \(frames, 1\)"),
         (wb.Scores(0, 1, 1, np.full((30, 1), np.nan)), "NaN"),
+        (wb.Scores(0, 2, 1, np.zeros((30, 1))), "far past the end"),
         (wb.Scores(0, 0, 1, np.zeros((30, 1))), "above 0"),
         (wb.Scores(0, 0.001, 0.001, np.zeros((30, 1))), "no score near the window at 10 s"),
     ],

@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -101,6 +102,7 @@ def test_merges_can_be_left_off(data):
         ({"model": "support:HEADER"}, "not a model"),
         ({"model": type("Up", (ToneDetector,), {"name": "../up"})}, "cannot name a folder"),
         ({"model": type("Fake", (ToneDetector,), {"name": "cnn"})}, "built-in"),
+        ({"model": "support:raven_text"}, "needs arguments"),
         ({"profile": "fast"}, "Valid names: quick, paper"),
         ({"seed": -1}, "whole number"),
         ({"data": "nowhere"}, "nowhere: no such folder"),
@@ -115,3 +117,41 @@ def test_bad_settings_are_named_before_any_work(data, tmp_path, options, message
 def test_one_block_is_too_few(data):
     with pytest.raises(wb.InputError, match=r"at least two(?s:.*)not inside a block's folder"):
         wb.run_fold(data / "east", "east")
+
+
+def changed_after_fit(**attributes):
+    class Changed(ToneDetector):
+        def fit(self, recordings, **options):
+            super().fit(recordings, **options)
+            vars(self).update(attributes)
+
+    return Changed
+
+
+@pytest.mark.parametrize(
+    ("thresholds", "message"),
+    [
+        (None, "must be probabilities"),
+        ({"ABZ": 1, "DDswp": math.nan}, "a number for each of ABZ, DDswp"),
+        ({"ABZ": 1}, "a number for each"),
+    ],
+)
+def test_thresholds_that_cannot_decide_are_refused(data, thresholds, message):
+    with pytest.raises(wb.InputError, match=message):
+        wb.run_fold(data, "east", model=changed_after_fit(thresholds=thresholds))
+
+
+def test_optional_attributes_may_be_other_things_and_may_change_in_fit(data, tmp_path):
+    history = SimpleNamespace(history={"loss": [2.0, 1.0]})
+    model = changed_after_fit(training=True, history=history, settings={"learnt": 1})
+    fold = wb.run_fold(data, "east", model=model, out=tmp_path / "run")
+    assert fold.history["loss"].tolist() == [2, 1] and "Held out: east" in fold.describe()
+    assert wb.run_fold(data, "west", model=model, out=tmp_path / "run").metrics["f"] == 1
+
+
+def test_a_fold_does_not_hand_out_a_model_that_has_since_heard_its_block(data):
+    model = ToneDetector()
+    first, second = (wb.run_fold(data, block, model=model) for block in ("east", "west"))
+    assert second.model is model
+    with pytest.raises(wb.InputError, match="since been fitted"):
+        _ = first.model

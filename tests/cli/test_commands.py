@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from whalebench_nb.cli import main
@@ -12,11 +13,11 @@ TONES = ("--model", "support:ToneDetector")
 
 
 @pytest.fixture
-def whalebench(capsys):
+def whalebench(capfd):
     def call(*args):
         with pytest.raises(SystemExit) as ending:
             main([str(arg) for arg in args])
-        return ending.value.code, *capsys.readouterr()
+        return ending.value.code, *capfd.readouterr()
 
     return call
 
@@ -110,7 +111,7 @@ def test_an_output_that_is_a_file_is_refused(whalebench, data, tmp_path):
 
 def test_score_windows(whalebench, tmp_path):
     truth, predicted = tmp_path / "truth.csv", tmp_path / "predicted.csv"
-    truth.write_text(",a,b,Noise\n0,1,0,0\n1,1,0,0\n2,0,0,1\n")
+    np.savetxt(truth, [[1, 0, 0], [1, 0, 0], [0, 0, 1]], delimiter=",", header="a,b,Noise")
     predicted.write_text("\ufeffnoise;B;a;Notes\r\nFALSE;0;1,0;sure\r\n0;1;0\r\n1;0;0\r\n")
     code, out, _ = whalebench("score", "windows", truth, predicted, "--json")
     assert code == 0
@@ -127,7 +128,7 @@ def test_score_windows(whalebench, tmp_path):
     ],
 )
 def test_score_windows_names_a_bad_table(whalebench, tmp_path, content, message):
-    (truth := tmp_path / "truth.csv").write_text("a,Noise\n1,0\n0,1\n")
+    (truth := tmp_path / "truth.csv").write_text(",a,Noise\n0,1,0\n1,0,1\n")
     (predicted := tmp_path / "predicted.csv").write_text(content)
     code, _, err = whalebench("score", "windows", truth, predicted)
     assert code == 2 and message in err

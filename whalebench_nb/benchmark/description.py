@@ -52,6 +52,6 @@ def _cautions(record: Mapping[str, Any]) -> Iterator[str]:
         yield f"Not in the training blocks, and never predicted: {', '.join(names)}."
     if count := checks["calls_labelling_no_window"]:
         yield f"Calls that miss the grid, and label no window: {count}."
-    if names := training.get("short_classes"):
+    if {"windows", "windows_wanted"} <= set(training) and (names := training.get("short_classes")):
         counts = ", ".join(f"{name} {training['windows'][name]:,}" for name in names)
         yield f"Short of the {training['windows_wanted']:,} training windows wanted: {counts}."

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -99,7 +99,7 @@ class Fold:
         """A row for every window of the held-out block, as in `scores.parquet`."""
         return self._get_scores()
 
-    @cached_property
+    @property
     def model(self) -> Model:
         """The trained model."""
         return self._get_model()
@@ -119,4 +119,4 @@ def read_fold(folder: Path, model: Model | None = None) -> Fold:
         except (OSError, ValueError):
             raise InputError(f"{folder / SCORES}: missing or damaged.") from None
 
-    return Fold(record, folder, read_scores, lambda: load_model(folder / MODEL, model=model))
+    return Fold(record, folder, read_scores, cache(lambda: load_model(folder / MODEL, model=model)))

@@ -3,6 +3,7 @@
 import ast
 import logging
 import os
+import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -42,10 +43,9 @@ def execute(notebook: Path, target: Path, parameters: Mapping[str, Any]) -> None
         # Local sockets, unlike ports, are closed to a shared machine's other users and jobs.
         local = {"transport": "ipc", "ip": f"{sockets}/k"}
         usable = os.name == "posix" and len(sockets) < _LONGEST_SOCKET_FOLDER
-        try:
+        try:  # papermill takes braces in a path for fields to fill, unless they are doubled
             papermill.execute_notebook(
-                notebook,
-                temporary,
+                *(re.sub("([{}])", r"\1\1", str(path)) for path in (notebook, temporary)),
                 dict(parameters),
                 kernel_name="python3",
                 progress_bar=False,

@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, check_seed, require_choice, warn
 from ..labels import check_merge, class_of, classes_in
 from ..models import Model
-from ..models.interface import PROFILES
+from ..models.interface import PROFILES, optional_dict
 from ..recordings import Dataset, Recording, read_dataset
 from ..recordings.inspection import list_problems
 from ..simulation import default_data
@@ -65,17 +66,22 @@ class Plan:
     def settings(self, model: Model) -> dict[str, Any]:
         """Return the `settings` of `fold.json`."""
         shared = {"profile": self.profile, "seed": self.seed, "merge": self.merge}
-        return dict(plain(shared | {"model": getattr(model, "settings", {})}))
+        return dict(plain(shared | {"model": optional_dict(model, "settings")}))
 
     def _class_of(self, label: str) -> str:
         return class_of(label, self.merge)
+
+
+def as_path(name: str | os.PathLike[str] | int) -> Path:
+    """Return a folder's path. papermill passes one that is called 2014 as a number."""
+    return Path(str(name) if isinstance(name, int) else name)
 
 
 def open_data(data: Data) -> Dataset:
     """Read a data folder, or the simulated site-years if there is none."""
     if isinstance(data, Dataset):
         return data
-    return read_dataset(default_data() if data is None else data)
+    return read_dataset(default_data() if data is None else as_path(data))
 
 
 def make_plan(data: Data, *, profile: str, seed: int, merge: Iterable[str]) -> Plan:

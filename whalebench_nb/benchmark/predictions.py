@@ -12,7 +12,7 @@ from ..models import Model, Scores
 from ..recordings import Recording
 from ..windows import WINDOW_S
 
-_SLACK = 1e-6  # of a hop, for rounding in frame times
+_SLACK = 1e-6  # for rounding, in probabilities and in frame times (as a share of a hop)
 
 
 def predict_windows(model: Model, recording: Recording, classes: Sequence[str]) -> pd.DataFrame:
@@ -63,6 +63,11 @@ def pool_frames(scores: Scores, starts: NDArray[np.float64], n_classes: int) -> 
             f"gave no score near the window at {starts[unheard.argmax()]:g} s. "
             "Check its start_s, hop_s and span_s."
         )
+    if (
+        scores.start_s + (len(values) - 1) * scores.hop_s
+        > starts[-1] + 2 * WINDOW_S + scores.span_s
+    ):
+        raise InputError("gave scores far past the end. Check its start_s, hop_s and span_s.")
     empty = first > last
     first[empty] = last[empty] = nearest[empty]
     return np.array([values[a : b + 1].max(axis=0) for a, b in zip(first, last, strict=True)])
@@ -85,11 +90,18 @@ def _checked_values(scores: Scores, n_classes: int) -> NDArray[np.float64]:
 def _decide(model: Model, values: NDArray[np.float64]) -> NDArray[np.bool_]:
     thresholds = model.thresholds
     if thresholds is None:
+        if ((values < -_SLACK) | (values > 1 + _SLACK)).any():
+            raise InputError(
+                f"The model {model.name!r} has no thresholds, so its scores must be probabilities, "
+                f"but they run from {values.min():.3g} to {values.max():.3g}."
+            )
         with_noise = np.column_stack([1 - values.sum(axis=1), values])
         return np.asarray(with_noise.argmax(axis=1)[:, None] == 1 + np.arange(values.shape[1]))
-    if not isinstance(thresholds, Mapping) or set(model.classes) - set(thresholds):
+    given = thresholds if isinstance(thresholds, Mapping) else {}
+    limits = np.array([given.get(name, np.nan) for name in model.classes], dtype=float)
+    if np.isnan(limits).any():
         raise InputError(
             f"The model {model.name!r} needs `thresholds`: a dict with a number for each of "
             f"{', '.join(model.classes)}, or None."
         )
-    return values >= np.array([thresholds[name] for name in model.classes], dtype=float)
+    return values >= limits

@@ -9,7 +9,6 @@ import pandas as pd
 
 from ..errors import InputError, require_choice
 from ..labels import ALL_MERGES
-from ..models import Model
 from ..published import site_years
 from ..storage import atomic
 from .description import ALL_ALIKE, hours_held_out, name_data, name_settings
@@ -129,17 +128,16 @@ def load_run(path: str | os.PathLike[str]) -> Run:
     return Run(path, folds)
 
 
-def check_compatible(path: Path, plan: Plan, model: Model) -> None:
+def check_compatible(path: Path, plan: Plan, model_name: str, settings: dict[str, Any]) -> None:
     """Refuse a folder that holds folds of other data, settings or seed."""
     existing = next(one for one in (path, *path.absolute().parents) if one.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(f"{path}: cannot be written, as {existing} is no writable folder.")
-    settings = plan.settings(model)
     wanted = _identity({"settings": settings, "data": {"fingerprint": plan.dataset.fingerprint}})
     for fold in _finished_folds(path):
         change = _difference(wanted, _identity(fold.record))
-        if fold.model_name == model.name and fold.record["settings"]["model"] != settings["model"]:
-            change = change or f"other settings of the model {model.name!r}"
+        if fold.model_name == model_name and fold.record["settings"]["model"] != settings["model"]:
+            change = change or f"other settings of the model {model_name!r}"
         if change:
             raise InputError(
                 f"{path}: holds a run with {change}. One folder holds one data set, one setting "

@@ -3,7 +3,7 @@
 import os
 import shutil
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,7 +13,7 @@ from ..errors import InputError, warn
 from ..labels import ALL_MERGES
 from ..models import Model, make_model
 from ..models.folder import CARD, write_card
-from ..models.interface import describe_fit
+from ..models.interface import describe_fit, history_of, optional_dict
 from ..models.registry import BUILT_IN
 from ..progress import progress
 from ..provenance import hardware, library_versions
@@ -22,11 +22,12 @@ from ..storage import atomic, plain, write_json
 from .description import ALL_ALIKE
 from .evaluation import evaluate
 from .fold import FORMAT_VERSION, MODEL, RECORD, SCORES, Fold, read_fold
-from .plan import Data, Plan, make_plan
+from .plan import Data, Plan, as_path, make_plan
 from .predictions import predict_windows
 from .run_folder import Run, check_compatible, load_run, write_results
 
 Named = TypeVar("Named", str, Model)
+_LATEST_FIT: dict[int, object] = {}
 
 
 def run_fold(
@@ -64,9 +65,8 @@ def run_fold(
         With `metrics`, `scores`, `history` and `model`.
     """
     plan = make_plan(data, profile=profile, seed=seed, merge=merge)
-    run = None if out is None else Path(out)
+    run = None if out is None else as_path(out)
     made = make_model(model)
-    # papermill turns a block called 2014 into a number.
     [(_, block)] = list_folds(plan, [made], [str(test_block)], run)
     return _run_or_resume(plan, made, block, run)
 
@@ -84,7 +84,7 @@ def list_folds(
     plan: Plan, models: Sequence[Named], blocks: Sequence[str] | None, run: Path | None
 ) -> list[tuple[Named, str]]:
     """Return each pair of model and held-out block, once all are known to fit the run folder."""
-    names = set()
+    names, chosen = set(), plan.test_blocks(blocks)
     for model in map(make_model, models):
         if model.name in names:
             raise InputError(f"Two of the models are named {model.name!r}.")
@@ -92,8 +92,14 @@ def list_folds(
         if run is not None:
             if missing := [one for one in ("save", "load") if not hasattr(model, one)]:
                 raise InputError(f"The model {model.name!r} cannot be stored: no {missing[0]}().")
-            check_compatible(run, plan, model)
-    return [(model, block) for model in models for block in plan.test_blocks(blocks)]
+            check_compatible(run, plan, model.name, plan.settings(model))
+            finished = [block for block in chosen if (run / model.name / block / RECORD).exists()]
+            if finished and model.name not in BUILT_IN:  # whose code may have changed since
+                warn(
+                    f"{run / model.name}: finished earlier, and not run again: "
+                    f"{', '.join(finished)}. Delete a fold's folder to run it anew."
+                )
+    return [(model, block) for model in models for block in chosen]
 
 
 def _run_or_resume(plan: Plan, model: Model, block: str, run: Path | None) -> Fold:
@@ -103,11 +109,10 @@ def _run_or_resume(plan: Plan, model: Model, block: str, run: Path | None) -> Fo
     folder = run / model.name / block
     if (folder / RECORD).exists():
         fold = read_fold(folder, model)
-        if model.name not in BUILT_IN:  # whose code may have changed without its settings
-            warn(f"{folder}: finished earlier, so not run again. Delete it to run it anew.")
     else:
         fold = _train_and_test(plan, model, block, folder)
-        check_compatible(run, plan, model)  # another job may have claimed the folder meanwhile
+        # Another job may have claimed the folder meanwhile.
+        check_compatible(run, plan, model.name, fold.record["settings"])
         _store(fold, folder, plan.split(block)[0])
     write_results(run)
     return fold
@@ -117,6 +122,8 @@ def _train_and_test(plan: Plan, model: Model, block: str, folder: Path | None) -
     training, held_out = plan.split(block)
     # Not even the list of classes comes from the held-out block.
     classes = plan.classes_of(training)
+    settings = plan.settings(model)  # before `fit`, as when a run is resumed
+    get_model = _while_not_refitted(model, folder)
     started = time.perf_counter()
     model.fit(training, classes=list(classes), profile=plan.profile, seed=plan.seed)
     fitted = time.perf_counter()
@@ -131,7 +138,7 @@ def _train_and_test(plan: Plan, model: Model, block: str, folder: Path | None) -
         "format_version": FORMAT_VERSION,
         "model": model.name,
         "block": block,
-        "settings": plan.settings(model),
+        "settings": settings,
         "data": {
             "name": dataset.name,
             "fingerprint": dataset.fingerprint,
@@ -140,8 +147,8 @@ def _train_and_test(plan: Plan, model: Model, block: str, folder: Path | None) -
         },
         "classes": plan.classes,
         **evaluate(scores, held_out, [one for one in plan.classes if one not in model.classes]),
-        "training": getattr(model, "training", None) or {},
-        "history": pd.DataFrame(getattr(model, "history", None)).to_dict("list"),
+        "training": optional_dict(model, "training"),
+        "history": history_of(model),
         "files": [
             {
                 "file": one.file,
@@ -154,10 +161,23 @@ def _train_and_test(plan: Plan, model: Model, block: str, folder: Path | None) -
         "versions": library_versions(),
         "hardware": hardware(),
     }
-    fold = Fold(plain(record), folder, lambda: scores, lambda: model)
+    fold = Fold(plain(record), folder, lambda: scores, get_model)
     if fold.record["checks"]["all_alike"]:
         warn(f"{model.name} on {block}: {ALL_ALIKE}")
     return fold
+
+
+def _while_not_refitted(model: Model, folder: Path | None) -> Callable[[], Model]:
+    """Hand out a model only until another fold fits that object, perhaps on this fold's block."""
+    _LATEST_FIT[id(model)] = this_fit = object()
+
+    def get_model() -> Model:
+        if _LATEST_FIT[id(model)] is not this_fit:
+            advice = f"Load this fold's from {folder / MODEL}" if folder else "Give each its own"
+            raise InputError(f"The model object has since been fitted for another fold. {advice}.")
+        return model
+
+    return get_model
 
 
 def _check_fitted(model: Model, classes: Sequence[str]) -> None:

@@ -10,6 +10,7 @@ from typer.core import TyperCommand
 
 from .._version import __version__
 from ..errors import InputError, require_choice, warn
+from ..streams import STDERR, STDOUT, redirected
 from . import output
 
 app = typer.Typer(
@@ -118,7 +119,7 @@ def benchmark(
     from ..benchmark.running import run_benchmark
 
     run_folds = run_batch if context.info_name == "batch" else run_benchmark
-    with redirect_stdout(sys.stderr):  # a user's model may print
+    with redirected(STDOUT, to=STDERR), redirect_stdout(sys.stderr):  # a user's model may print
         plan = make_plan(data, profile=profile, seed=seed, merge=merge)
         run = run_folds(plan, list(dict.fromkeys(model or ["cnn"])), test, out)
     failures = [problem.message for problem in plan.dataset.problems if problem.failed]

@@ -2,10 +2,11 @@
 
 import os
 import platform
-import sys
 import tempfile
 from functools import cache
 from typing import Any
+
+from ..streams import STDERR, redirected
 
 
 @cache
@@ -16,17 +17,10 @@ def tensorflow() -> Any:
     if platform.machine().lower() in ("x86_64", "amd64"):
         # TensorFlow leaves oneDNN off on some processors on which it trains a third faster.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    sys.stderr.flush()
-    standard_error = os.dup(2)
-    with tempfile.TemporaryFile() as notices:
-        os.dup2(notices.fileno(), 2)
-        try:
-            import tensorflow as tf
+    with tempfile.TemporaryFile() as notices, redirected(STDERR, to=notices.fileno()):
+        import tensorflow as tf
 
-            tf.config.list_physical_devices()
-        finally:
-            os.dup2(standard_error, 2)
-            os.close(standard_error)
+        tf.config.list_physical_devices()
     tf.get_logger().setLevel("ERROR")
     return tf
 

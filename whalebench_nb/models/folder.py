@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ..storage import read_json, write_json
-from .interface import Model
+from .interface import Model, optional_dict
 
 FORMAT_VERSION = 1
 CARD = "model.json"
@@ -16,11 +16,11 @@ def write_card(model: Model, folder: Path, *, trained_on: dict[str, Any]) -> Non
     thresholds = model.thresholds
     card = {
         "name": model.name,
-        "settings": getattr(model, "settings", {}),
+        "settings": optional_dict(model, "settings"),
         "classes": list(model.classes),
         "thresholds": None if thresholds is None else dict(thresholds),
         "trained_on": trained_on,
-        "training": getattr(model, "training", {}),
+        "training": optional_dict(model, "training"),
     }
     write_json(folder / CARD, card, version=FORMAT_VERSION)
 

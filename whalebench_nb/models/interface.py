@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from ..recordings import Recording
@@ -87,3 +88,20 @@ def describe_fit(recordings: Sequence[Recording], profile: str, seed: int) -> di
         "profile": profile,
         "seed": seed,
     }
+
+
+def optional_dict(model: Model, name: str) -> dict[str, Any]:
+    """Return the model's `settings` or `training`, unless it uses that name for something else."""
+    value = getattr(model, name, None)
+    return dict(value) if isinstance(value, Mapping) else {}
+
+
+def history_of(model: Model) -> dict[str, list[Any]]:
+    """Return the model's `history` by column, if it is a table or the result of Keras's `fit`."""
+    history = getattr(model, "history", None)
+    if isinstance(history, pd.DataFrame):
+        return dict(history.to_dict("list"))
+    columns = history if isinstance(history, Mapping) else getattr(history, "history", None)
+    if isinstance(columns, Mapping) and len({np.shape(one)[:1] for one in columns.values()}) == 1:
+        return {name: list(values) for name, values in columns.items() if np.ndim(values)}
+    return {}

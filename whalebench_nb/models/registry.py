@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import inspect
 import os
 import re
 import sys
@@ -30,6 +31,12 @@ def make_model(model: str | Model) -> Model:
         return BUILT_IN[model]()
     made: Any = _import(model) if isinstance(model, str) else model
     if isinstance(made, type) or (callable(made) and not hasattr(made, "fit")):
+        try:
+            inspect.signature(made).bind()
+        except TypeError:
+            raise InputError(
+                f"The model {model!r} needs arguments. Name a function that makes it."
+            ) from None
         made = made()
     elif isinstance(model, str):
         made = copy.deepcopy(made)  # so that no fold sees what another has learnt
