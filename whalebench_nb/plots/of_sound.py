@@ -14,12 +14,12 @@ from ..examples import CREDIT, Example
 from ..features.animal_spot import animal_spot_inputs
 from ..features.cnn import cnn_images
 from ..features.koogu import koogu_inputs
-from ..labels import NOISE, label_windows
+from ..labels import MERGES, NOISE, label_windows
 from ..windows import RATE, WINDOW, WINDOW_S
 from .style import GREY, WINDOW_COLOURS, figure
 
 _RANGE_DB = (-3, 30)  # around the median
-_GALLERY_S = 25
+_GALLERY_S, _SONG_HZ = 25, (10, 40)
 
 
 def draw_spectrogram(ax: Any, samples: NDArray[Any], start_s: float, end_s: float) -> None:
@@ -50,13 +50,15 @@ def gallery(examples: Mapping[str, Example]) -> Figure:
     real = not all(example.simulated for example in examples.values())
     source = f"Real clips and their boxes: {CREDIT}" if real else "Data: SIMULATED audio"
     rows = -(-len(examples) // 3)
-    with figure(rows, 3, size=(8.5, 2.6 * rows), source=source, sharey=True) as (fig, axes):
+    with figure(rows, 3, size=(8.5, 2.6 * rows), source=source) as (fig, axes):
         for ax in axes.flat[len(examples) :]:
             ax.remove()
         for ax, (label, example) in zip(axes.flat, examples.items(), strict=False):
             start_s = _start_around(example, _GALLERY_S)
             draw_spectrogram(ax, example.samples, start_s, start_s + _GALLERY_S)
             _draw_boxes(ax, example.calls)
+            if label in MERGES["ABZ"]:
+                ax.set(ylim=_SONG_HZ)
             ax.set_title(label, loc="left", fontweight="bold")
             ax.set_title(example.source.partition(" (")[0], loc="right", fontsize=9, color=GREY)
             ax.set(xlabel="Time (s)", ylabel="Frequency (Hz)" * ax.get_subplotspec().is_first_col())
