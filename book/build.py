@@ -12,16 +12,21 @@ from whalebench_nb.benchmark.batch import run_batch
 from whalebench_nb.benchmark.pages import write_pages
 from whalebench_nb.benchmark.plan import make_plan
 from whalebench_nb.labels import ALL_MERGES
+from whalebench_nb.provenance import cores
 
 ROOT = Path(__file__).resolve().parent.parent
+THREAD_LIMITS = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OPENBLAS_NUM_THREADS")
+MOST_JOBS = 4  # each takes over a gigabyte
 
 
 def train(data: Path | None) -> wb.Run:
     """Run the CNN's folds, once for each data set."""
     plan = make_plan(data, profile="quick", seed=0, merge=ALL_MERGES)
     name = f"{plan.dataset.name}-{plan.dataset.fingerprint[:8]}"
-    # Two at a time, since one fold leaves a core idle while it starts, reads and draws.
-    return run_batch(plan, ["cnn"], None, ROOT / "runs" / "book" / name, jobs=2)
+    # Folds side by side on a thread each finish sooner than one at a time on all cores.
+    os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))
+    jobs = min(cores(), MOST_JOBS)
+    return run_batch(plan, ["cnn"], None, ROOT / "runs" / "book" / name, jobs=jobs)
 
 
 def main() -> int:
