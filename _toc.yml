@@ -3,11 +3,19 @@ root: book/intro
 parts:
   - caption: The benchmark
     chapters:
+      - file: book/problem
+      - file: book/calls
+      - file: book/windows
+      - file: book/metrics
+      - file: book/imbalance
+      - file: book/models
       - file: book/the-folds
         sections:
           - glob: book/folds/*
       - file: book/results
+      - file: book/timelines
       - file: book/real-recordings
+      - file: book/own-detector
   - caption: Reference
     chapters:
       - file: book/reference/commands
@@ -18,3 +26,5 @@ parts:
       - file: book/reference/formats
       - file: book/reference/performance
       - file: book/reference/contributing
+      - file: book/reference/glossary
+      - file: book/reference/bibliography
