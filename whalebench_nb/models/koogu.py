@@ -94,9 +94,10 @@ class Koogu(WindowNetwork):
 
 
 def _unit(x: Any, filters: int, size: int) -> Any:
-    layers = keras().layers
-    x = layers.ReLU()(layers.BatchNormalization(scale=False)(x))
-    return layers.Dropout(0.05)(_convolution(filters, size)(x))
+    from .fast_layers import BatchNormalization, Dropout
+
+    x = keras().layers.ReLU()(BatchNormalization(scale=False)(x))
+    return Dropout(0.05)(_convolution(filters, size)(x))
 
 
 def _convolution(filters: int, size: int) -> Any:
