@@ -60,6 +60,13 @@ def test_only_training_batches_are_augmented():
     assert augmented == [True] * 10 + [False] * 10
 
 
+def test_a_share_of_each_batch_can_be_augmented_and_keeps_its_targets():
+    examples = Examples(INPUTS, INPUTS, np.ones(160), lambda x, rng: x if rng is None else -x)
+    for inputs, targets, _ in examples.shuffled(16, np.random.default_rng(0), augmented=0.25):
+        assert (inputs < 0).sum() == 4
+        np.testing.assert_array_equal(np.abs(inputs), targets)
+
+
 def test_animal_spot_halves_at_the_fifth_validation_and_stops_at_the_eleventh():
     schedule = Schedule(animal_spot.RECIPES["paper"], steps_an_epoch=1, batch_size=16)
     rates, stopped = [], []

@@ -20,7 +20,9 @@ RECIPES = {
         beta_1=0.5,
         epsilon=1e-8,
         epochs=30,
-        window_passes=3_200,
+        window_passes=2_000,
+        # With every window's pitch scaled, so short a run can end no better than chance.
+        augmented_share=0.25,
     ),
     "paper": Recipe(  # Table 4
         windows_a_class=30_000,
@@ -76,6 +78,8 @@ def _residual_block(x: Any, filters: int, *, stride: int) -> Any:
 
 def _convolved(x: Any, filters: int, *, size: int, stride: int) -> Any:
     """Convolve and normalise."""
+    from .fast_layers import BatchNormalization
+
     layers = keras().layers
     if stride > 1:  # where Keras's "same" pads one side more than the other, unlike PyTorch
         x = layers.ZeroPadding2D(size // 2)(x)
@@ -87,7 +91,7 @@ def _convolved(x: Any, filters: int, *, size: int, stride: int) -> Any:
         use_bias=False,
         kernel_initializer=_uniform_by_fan_in(),
     )(x)
-    return layers.BatchNormalization(momentum=0.9, epsilon=1e-5)(x)
+    return BatchNormalization(momentum=0.9, epsilon=1e-5)(x)
 
 
 def _uniform_by_fan_in() -> Any:

@@ -23,6 +23,8 @@ class Recipe:
         A budget: training ends once so many windows have been shown, and the rate falls to zero
         over the last third. Such a run is too short for batch normalisation's running averages,
         so they are measured anew after each epoch.
+    augmented_share : float
+        How much of each batch is augmented, if the front end has an augmentation.
     validate_every : int
         In epochs.
     keep : {"loss", "accuracy", "last"}
@@ -43,6 +45,7 @@ class Recipe:
     beta_1: float = 0.9
     epsilon: float = 1e-7
     window_passes: int | None = None
+    augmented_share: float = 1
     validate_every: int = 1
     keep: Literal["loss", "accuracy", "last"] = "loss"
     halve_after: int | None = None

@@ -37,18 +37,19 @@ class Examples:
     def in_order(self, size: int) -> Iterator[Batch]:
         """Yield every example once, as it is."""
         for first in range(0, len(self), size):
-            yield self._batch(slice(first, first + size), None)
+            rows = slice(first, first + size)
+            yield self.prepare(self.windows[rows], None), self.targets[rows], self.weights[rows]
 
-    def shuffled(
-        self, size: int, rng: np.random.Generator, *, augment: bool = True
-    ) -> Iterator[Batch]:
-        """Yield whole batches in a random order: a last batch of one would upset normalisation."""
+    def shuffled(self, size: int, rng: np.random.Generator, *, augmented: float) -> Iterator[Batch]:
+        """Yield whole batches in a random order, with a share of each batch augmented.
+
+        A last batch of one would upset normalisation.
+        """
         order = rng.permutation(len(self))
         for rows in order[: len(order) // size * size].reshape(-1, size):
-            yield self._batch(rows, rng if augment else None)
-
-    def _batch(self, rows: Array | slice, rng: np.random.Generator | None) -> Batch:
-        return self.prepare(self.windows[rows], rng), self.targets[rows], self.weights[rows]
+            parts = zip(np.split(rows, [round(augmented * size)]), (rng, None), strict=True)
+            inputs = [self.prepare(self.windows[part], how) for part, how in parts if len(part)]
+            yield np.concatenate(inputs), self.targets[rows], self.weights[rows]
 
 
 def train(
@@ -70,14 +71,14 @@ def train(
     with progress(None, "Training", unit="batch", total=schedule.steps) as bar:
         while done < schedule.steps and not schedule.exhausted:
             epoch, outcomes = len(history) + 1, []
-            for batch in training.shuffled(size, rng):
+            for batch in training.shuffled(size, rng, augmented=recipe.augmented_share):
                 rate = schedule.rate(done)
                 outcomes.append(step(*batch, np.asarray(rate, np.float32)).numpy())
                 bar.update()
                 if (done := done + 1) == schedule.steps:
                     break
             if settle:
-                settle(training.shuffled(size, rng, augment=False))
+                settle(training.shuffled(size, rng, augmented=0))
             val_loss = val_accuracy = math.nan
             if len(validation) and (epoch % recipe.validate_every == 0 or done == schedule.steps):
                 val_loss, val_accuracy = _validate(evaluate, validation, size)
