@@ -12,10 +12,9 @@ from whalebench_nb.benchmark.batch import run_batch
 from whalebench_nb.benchmark.pages import write_pages
 from whalebench_nb.benchmark.plan import make_plan
 from whalebench_nb.labels import ALL_MERGES
-from whalebench_nb.provenance import cores
+from whalebench_nb.provenance import THREAD_LIMITS, cores
 
 ROOT = Path(__file__).resolve().parent.parent
-THREAD_LIMITS = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OPENBLAS_NUM_THREADS")
 MOST_JOBS = 4  # each takes over a gigabyte
 
 

@@ -1,6 +1,7 @@
 """Runs the studies that are too slow for a build, or need real recordings, and stores them."""
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,21 +12,32 @@ from pathlib import Path
 import whalebench_nb as wb
 from whalebench_nb.benchmark.plan import open_data
 from whalebench_nb.models.registry import BUILT_IN
-from whalebench_nb.stored_results import current_commit, store_result
+from whalebench_nb.provenance import THREAD_LIMITS
+from whalebench_nb.stored_results import current_commit, store_folds, store_result
 
 
-def benchmark(name: str, real: Path, commit: str, *, data: str, model: str) -> None:
-    """Run the command as a user would, so that its time includes starting up."""
+def benchmark(
+    name: str, real: Path, commit: str, *, data: str | None, model: str, merge: bool = True
+) -> None:
+    """Run the command as a user would, so that its time includes starting up.
+
+    The folds on simulated audio are kept as well, for the chapters that draw their windows.
+    """
+    options = ["--model", model, *([] if merge else ["--merge", "none"])]
+    limits = [f"{one}={os.environ[one]}" for one in THREAD_LIMITS if one in os.environ]
+    shown = [*limits, "whalebench", "benchmark", *([f"REAL/{data}"] if data else []), *options]
     with tempfile.TemporaryDirectory() as out:
-        arguments = ["benchmark", str(real / data), "--model", model, "--out", out]
+        arguments = ["benchmark", *([str(real / data)] if data else []), *options, "--out", out]
         started = time.perf_counter()
         subprocess.run([sys.executable, "-m", "whalebench_nb", *arguments], check=True)
         seconds, run = time.perf_counter() - started, wb.load_run(out)
+        if data is None:
+            store_folds(name.removesuffix(f"-{model}"), run)
     table = run.results.drop(columns="format_version").assign(
         window_passes=[fold.record["training"]["window_passes"] for fold in run],
         command_s=seconds,
     )
-    command = f"whalebench benchmark REAL/{data} --model {model} --out RUN"
+    command = " ".join([*shown, "--out", "RUN"])
     fingerprint = run[0].record["data"]["fingerprint"]
     store_result(name, table, command=command, commit=commit, fingerprint=fingerprint)
 
@@ -40,10 +52,11 @@ def imbalance(name: str, real: Path, commit: str, *, data: str | None) -> None:
 
 STUDIES = {
     **{
-        f"{data}-{model}": partial(benchmark, data=data, model=model)
+        f"{data or 'simulated'}-{model}": partial(benchmark, data=data, model=model)
         for model in BUILT_IN
-        for data in ("moby-blue", "moby-fin")
+        for data in ("moby-blue", "moby-fin", None)
     },
+    "simulated-unmerged-cnn": partial(benchmark, data=None, model="cnn", merge=False),
     "imbalance-simulated": partial(imbalance, data=None),
     "imbalance-moby-fin": partial(imbalance, data="moby-fin"),
 }

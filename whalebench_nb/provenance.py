@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ._version import __version__
 
+THREAD_LIMITS = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OPENBLAS_NUM_THREADS")
 _LIBRARIES = ("numpy", "scipy", "pandas", "soxr", "pillow", "tensorflow", "keras")
 
 

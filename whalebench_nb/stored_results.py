@@ -3,12 +3,15 @@
 Each is a table in `data/results/`, with the command, commit, hardware and data that gave it.
 """
 
+import shutil
 import subprocess
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
+from .benchmark.fold import RECORD, SCORES, columns_of
+from .benchmark.run_folder import Run
 from .errors import InputError
 from .provenance import hardware, library_versions
 from .published import DATA
@@ -61,3 +64,13 @@ def store_result(
     origin = (command, commit, hardware(), fingerprint, library_versions())
     content = dict(zip(_ORIGIN, origin, strict=True)) | {"rows": table.round(6).to_dict("records")}
     write_json(FOLDER / f"{name}.json", content, version=FORMAT_VERSION)
+
+
+def store_folds(name: str, run: Run) -> None:
+    """Write a run's folds into the checkout, without their weights and with rounded scores."""
+    for fold in run:
+        source, target = (one / fold.model_name / fold.block for one in (run.path, FOLDER / name))
+        target.mkdir(parents=True, exist_ok=True)
+        decimals = {f"score_{one}": 2 for one in columns_of(fold.scores, "score")}
+        fold.scores.round(decimals).to_parquet(target / SCORES, index=False, compression="zstd")
+        shutil.copyfile(source / RECORD, target / RECORD)
