@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from pathlib import Path
 
 from ..models import make_model
 from ..progress import progress
-from .fold import NOTEBOOK, RECORD
+from .fold import NOTEBOOK, fold_folder, is_finished
 from .notebook import TEMPLATE, execute
 from .plan import Plan
 from .run_folder import Run, load_run, write_results
-from .running import list_folds
+from .running import check_folds
 
 
 def run_batch(
@@ -23,8 +24,8 @@ def run_batch(
 
     def run_notebook(fold: tuple[str, str]) -> None:
         model, block = fold
-        folder = run / make_model(model).name / block
-        if not ((folder / RECORD).exists() and (folder / NOTEBOOK).exists()):
+        folder = fold_folder(run, make_model(model).name, block)
+        if not (is_finished(folder) and (folder / NOTEBOOK).exists()):
             parameters = {
                 "data": str(plan.dataset.path),
                 "test_block": block,
@@ -36,7 +37,7 @@ def run_batch(
             }
             execute(TEMPLATE, folder / NOTEBOOK, parameters)
 
-    folds = list_folds(plan, models, blocks, run)
+    folds = list(product(models, check_folds(plan, models, blocks, run)))
     with ThreadPoolExecutor(jobs) as pool:
         # In the main thread, papermill can shut its kernel down on Ctrl-C.
         finished = (pool.map if jobs > 1 else map)(run_notebook, folds)

@@ -24,6 +24,16 @@ _KEYS = (
 )  # fmt: skip
 
 
+def fold_folder(run: Path, model_name: str, block: str) -> Path:
+    """Return where a run keeps a fold."""
+    return run / model_name / block
+
+
+def is_finished(folder: Path) -> bool:
+    """Say whether a fold's folder has the file that is written last."""
+    return (folder / RECORD).exists()
+
+
 def columns_of(scores: pd.DataFrame, kind: str) -> pd.DataFrame:
     """Return the `truth`, `score` or `predicted` columns of a fold's scores, named by class."""
     names = [name for name in scores.columns if name.startswith(f"{kind}_")]

@@ -32,6 +32,16 @@ def check_parameters() -> None:
                     require_choice("parameter", node.id, PARAMETERS)
 
 
+def tagged(notebook: Any, tag: str) -> Any:
+    """Return the cell that has `tag`."""
+    return next(cell for cell in notebook.cells if tag in cell.metadata.get("tags", ()))
+
+
+def without(notebook: Any, tag: str) -> list[Any]:
+    """Return the cells that lack `tag`."""
+    return [cell for cell in notebook.cells if tag not in cell.metadata.get("tags", ())]
+
+
 def execute(notebook: Path, target: Path, parameters: Mapping[str, Any]) -> None:
     """Run `notebook` into `target`. If a cell fails, it is kept beside as `*.failed.ipynb`."""
     import papermill

@@ -9,8 +9,8 @@ import nbformat
 
 from ..progress import progress
 from ..simulation.writing import DEFAULT_NAME
-from .fold import NOTEBOOK, Fold
-from .notebook import TEMPLATE, execute
+from .fold import NOTEBOOK, Fold, fold_folder
+from .notebook import TEMPLATE, execute, tagged, without
 from .run_folder import Run
 
 
@@ -34,29 +34,21 @@ def _read(path: Path) -> Any:
     return nbformat.read(path, as_version=4)
 
 
-def _tagged(notebook: Any, tag: str) -> Any:
-    return next(cell for cell in notebook.cells if tag in cell.metadata.get("tags", ()))
-
-
-def _without(notebook: Any, tag: str) -> list[Any]:
-    return [cell for cell in notebook.cells if tag not in cell.metadata.get("tags", ())]
-
-
 def _own_notebook(run: Run, fold: Fold) -> Any:
     """Return the notebook that `batch` executed, if there is one and its text is today's."""
-    path = run.path / fold.model_name / fold.block / NOTEBOOK
+    path = fold_folder(run.path, fold.model_name, fold.block) / NOTEBOOK
     if not path.exists():
         return None
     notebook = _read(path)
-    sources = [cell.source for cell in _without(notebook, "injected-parameters")]
+    sources = [cell.source for cell in without(notebook, "injected-parameters")]
     return notebook if sources == [cell.source for cell in _read(TEMPLATE).cells] else None
 
 
 def _notebook_from_results(run: Run, fold: Fold) -> Any:
     """Execute the fold notebook on stored results, which takes neither audio nor training."""
     notebook = _read(TEMPLATE)
-    _tagged(notebook, "run-fold").source = "fold = wb.load_run(out).fold(model, test_block)"
-    notebook.cells = _without(notebook, "needs-audio")
+    tagged(notebook, "run-fold").source = "fold = wb.load_run(out).fold(model, test_block)"
+    notebook.cells = without(notebook, "needs-audio")
     parameters = {"test_block": fold.block, "model": fold.model_name, "out": str(run.path)}
     with tempfile.TemporaryDirectory() as scratch:
         nbformat.write(notebook, Path(scratch) / NOTEBOOK)
@@ -69,7 +61,7 @@ def _dress(notebook: Any, fold: Fold, title: str) -> None:
     """Give the page its title, and show the fold's own settings without the builder's paths."""
     heading = re.sub(r"([\\`*_{}\[\]<>#$&])", r"\\\1", title)
     notebook.cells[0].source = f"# {heading}\n" + notebook.cells[0].source.partition("\n")[2]
-    notebook.cells = _without(notebook, "injected-parameters")
+    notebook.cells = without(notebook, "injected-parameters")
     settings = fold.record["settings"]
     shown = {
         "data": None
@@ -81,5 +73,5 @@ def _dress(notebook: Any, fold: Fold, title: str) -> None:
         "out": "run",
     }
     lines = (f"{name} = {value!r}" for name, value in shown.items())
-    _tagged(notebook, "parameters").source = "\n".join(lines)
+    tagged(notebook, "parameters").source = "\n".join(lines)
     notebook.metadata.pop("papermill", None)

@@ -71,6 +71,12 @@ class Run(Sequence[Fold]):
         return table.rename_axis(index=["metric", "statistic"])
 
     @property
+    def budgets(self) -> dict[str, int]:
+        """The most window passes that a fold of each model was trained for, where it says so."""
+        passes = [(one.model_name, one.record["training"].get("window_passes")) for one in self]
+        return dict(sorted(pair for pair in passes if isinstance(pair[1], int)))
+
+    @property
     def departures(self) -> list[str]:
         """How the run departs from the paper's full protocol; empty if it does not."""
         return list(self._departures())
@@ -119,7 +125,7 @@ def load_run(path: str | os.PathLike[str]) -> Run:
         A sequence of its finished folds, with `results` (a row a fold) and `summary` (Table 5).
     """
     path = Path(path)
-    if not (folds := _finished_folds(path)):
+    if not (folds := finished_folds(path)):
         cause = "it holds no finished fold" if path.is_dir() else "no such folder"
         raise InputError(f"{path}: not a run folder: {cause}.")
     for fold in folds[1:]:
@@ -134,7 +140,7 @@ def check_compatible(path: Path, plan: Plan, model_name: str, settings: dict[str
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(f"{path}: cannot be written, as {existing} is no writable folder.")
     wanted = _identity({"settings": settings, "data": {"fingerprint": plan.dataset.fingerprint}})
-    for fold in _finished_folds(path):
+    for fold in finished_folds(path):
         change = _difference(wanted, _identity(fold.record))
         if fold.model_name == model_name and fold.record["settings"]["model"] != settings["model"]:
             change = change or f"other settings of the model {model_name!r}"
@@ -148,15 +154,21 @@ def check_compatible(path: Path, plan: Plan, model_name: str, settings: dict[str
 def write_results(path: Path) -> None:
     """Bring `results.csv` up to date with the folds, also those that other jobs just finished."""
     written = 0
-    while len(folds := _finished_folds(path)) != written:
+    while len(folds := finished_folds(path)) != written:
         with atomic(path / RESULTS) as temporary:
             Run(path, folds).results.to_csv(temporary, index=False, lineterminator="\n")
         written = len(folds)
 
 
-def _finished_folds(path: Path) -> list[Fold]:
+def finished_folds(path: Path) -> list[Fold]:
+    """Return the folds that a folder holds, if any."""
     folders = sorted(record.parent for record in path.glob(f"*/*/{RECORD}"))
     return [read_fold(folder) for folder in folders if not folder.name.startswith(".")]
+
+
+def comparable(one: Fold, other: Fold) -> bool:
+    """Say whether two folds have the same data, settings and seed, as those of one run do."""
+    return _identity(one.record) == _identity(other.record)
 
 
 def _identity(record: dict[str, Any]) -> dict[str, Any]:

@@ -4,8 +4,8 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterable, Sequence
+from itertools import product
 from pathlib import Path
-from typing import TypeVar
 
 import pandas as pd
 
@@ -15,18 +15,18 @@ from ..models import Model, make_model
 from ..models.folder import CARD, write_card
 from ..models.interface import describe_fit, history_of, optional_dict
 from ..models.registry import BUILT_IN
+from ..models.window_network import WindowNetwork
 from ..progress import progress
 from ..provenance import hardware, library_versions
 from ..recordings import Recording
 from ..storage import atomic, plain, write_json
 from .description import ALL_ALIKE
 from .evaluation import evaluate
-from .fold import FORMAT_VERSION, MODEL, RECORD, SCORES, Fold, read_fold
+from .fold import FORMAT_VERSION, MODEL, RECORD, SCORES, Fold, fold_folder, is_finished, read_fold
 from .plan import Data, Plan, as_path, make_plan
 from .predictions import predict_windows
-from .run_folder import Run, check_compatible, load_run, write_results
+from .run_folder import Run, check_compatible, finished_folds, load_run, write_results
 
-Named = TypeVar("Named", str, Model)
 _LATEST_FIT: dict[int, object] = {}
 
 
@@ -67,23 +67,24 @@ def run_fold(
     plan = make_plan(data, profile=profile, seed=seed, merge=merge)
     run = None if out is None else as_path(out)
     made = make_model(model)
-    [(_, block)] = list_folds(plan, [made], [str(test_block)], run)
+    [block] = check_folds(plan, [made], [str(test_block)], run)
     return _run_or_resume(plan, made, block, run)
 
 
 def run_benchmark(
-    plan: Plan, models: Sequence[str], blocks: Sequence[str] | None, run: Path
+    plan: Plan, models: Sequence[str | Model], blocks: Sequence[str] | None, run: Path
 ) -> Run:
     """Run each model with each of `blocks` held out, or with every block, and store the folds."""
-    for model, block in progress(list_folds(plan, models, blocks, run), "Folds", unit="fold"):
-        _run_or_resume(plan, make_model(model), block, run)
+    folds = list(product(models, check_folds(plan, models, blocks, run)))
+    for model, block in progress(folds, "Folds", unit="fold"):
+        _run_or_resume(plan, _as_begun(make_model(model), run), block, run)
     return load_run(run)
 
 
-def list_folds(
-    plan: Plan, models: Sequence[Named], blocks: Sequence[str] | None, run: Path | None
-) -> list[tuple[Named, str]]:
-    """Return each pair of model and held-out block, once all are known to fit the run folder."""
+def check_folds(
+    plan: Plan, models: Sequence[str | Model], blocks: Sequence[str] | None, run: Path | None
+) -> list[str]:
+    """Return the blocks to hold out, once they and the models are known to fit the run folder."""
     names, chosen = set(), plan.test_blocks(blocks)
     for model in map(make_model, models):
         if model.name in names:
@@ -92,34 +93,50 @@ def list_folds(
         if run is not None:
             if missing := [one for one in ("save", "load") if not hasattr(model, one)]:
                 raise InputError(f"The model {model.name!r} cannot be stored: no {missing[0]}().")
-            check_compatible(run, plan, model.name, plan.settings(model))
-            finished = [block for block in chosen if (run / model.name / block / RECORD).exists()]
+            check_compatible(run, plan, model.name, plan.settings(_as_begun(model, run)))
+            finished = [one for one in chosen if is_finished(fold_folder(run, model.name, one))]
             if finished and model.name not in BUILT_IN:  # whose code may have changed since
                 warn(
                     f"{run / model.name}: finished earlier, and not run again: "
                     f"{', '.join(finished)}. Delete a fold's folder to run it anew."
                 )
-    return [(model, block) for model in models for block in chosen]
+    return chosen
+
+
+def _as_begun(model: Model, run: Path) -> Model:
+    """Have a built-in network finish a run with the recipes that an earlier release began it on."""
+    if isinstance(model, WindowNetwork):
+        for fold in finished_folds(run):
+            if fold.model_name == model.name:
+                model.resume_with(fold.record["settings"]["model"])
+    return model
 
 
 def _run_or_resume(plan: Plan, model: Model, block: str, run: Path | None) -> Fold:
-    """Run one fold from `list_folds`, or read it back if it is finished."""
+    """Run one checked fold, or read it back if it is finished."""
+    training, held_out = plan.split(block)
     if run is None:
-        return _train_and_test(plan, model, block, None)
-    folder = run / model.name / block
-    if (folder / RECORD).exists():
+        return _train_and_test(plan, model, training, held_out, None)
+    folder = fold_folder(run, model.name, block)
+    if is_finished(folder):
         fold = read_fold(folder, model)
     else:
-        fold = _train_and_test(plan, model, block, folder)
+        fold = _train_and_test(plan, model, training, held_out, folder)
         # Another job may have claimed the folder meanwhile.
         check_compatible(run, plan, model.name, fold.record["settings"])
-        _store(fold, folder, plan.split(block)[0])
+        _store(fold, folder, training)
     write_results(run)
     return fold
 
 
-def _train_and_test(plan: Plan, model: Model, block: str, folder: Path | None) -> Fold:
-    training, held_out = plan.split(block)
+def _train_and_test(
+    plan: Plan,
+    model: Model,
+    training: Sequence[Recording],
+    held_out: Sequence[Recording],
+    folder: Path | None,
+) -> Fold:
+    block = held_out[0].block
     # Not even the list of classes comes from the held-out block.
     classes = plan.classes_of(training)
     settings = plan.settings(model)  # before `fit`, as when a run is resumed

@@ -62,6 +62,7 @@ def print_window_scores(scores: "WindowScores", *, as_json: bool) -> None:
 def print_run(run: "Run", problems: list[str], *, as_json: bool) -> None:
     """Print a run's folds and its Table 5, and say whether it is the full protocol."""
     from ..benchmark.run_folder import METRIC_NAMES
+    from ..metrics.windows import ALWAYS_NOISE_F
 
     results, summary, departures = run.results, run.summary, run.departures
     if as_json:
@@ -84,16 +85,10 @@ def print_run(run: "Run", problems: list[str], *, as_json: bool) -> None:
     folds = results.set_index(["model", "block"])[list(headings)].rename(columns=headings)
     print(_table(folds))
     print(
-        f"\nTable 5: over the held-out blocks. Always answering Noise gives F = {_always_noise()}."
+        f"\nTable 5: over the held-out blocks. Always answering Noise gives F = {ALWAYS_NOISE_F}."
     )
     print(_table(summary))
     print(f"\n{run.describe()}")
-
-
-def _always_noise() -> float:
-    from ..metrics import fitness
-
-    return fitness(tcr=0, nmr=0, cmr=0)
 
 
 def _blocks_table(blocks: Mapping[str, Any]) -> "pd.DataFrame":

@@ -55,6 +55,9 @@ def fitness(tcr: float, nmr: float, cmr: float) -> float:
     return (tcr + 2 * (1 - nmr) + (1 - cmr)) / 4
 
 
+ALWAYS_NOISE_F = fitness(tcr=0, nmr=0, cmr=0)
+
+
 def window_scores(truth: pd.DataFrame, predicted: pd.DataFrame) -> WindowScores:
     """Score predicted windows against the truth.
 

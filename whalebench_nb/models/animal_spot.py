@@ -1,5 +1,6 @@
 """A reimplementation of ANIMAL-SPOT (Bergler et al. 2022), as Schall et al. (2024) set it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,9 @@ class AnimalSpot(WindowNetwork):
 
     name = "animal-spot"
     recipes = RECIPES
+    _earlier_recipes = (
+        RECIPES | {"quick": replace(RECIPES["quick"], window_passes=3_200, augmented_share=1)},
+    )
 
     def _prepare(self, windows: NDArray[Any], rng: np.random.Generator | None) -> NDArray[Any]:
         return animal_spot_inputs(windows, rng)[..., None]

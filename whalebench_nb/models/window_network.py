@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from ..errors import InputError, require_choice
 from ..labels import NOISE
 from ..progress import progress
 from ..recordings import Recording
-from ..storage import atomic
+from ..storage import atomic, plain
 from ..windows import HOP_S, WINDOW_S, cut_windows
 from .backend import keras, start_afresh, tensorflow
 from .folder import WEIGHTS, read_card, write_card
@@ -31,7 +31,8 @@ class WindowNetwork(ABC):
 
     name: str
     context_s = 0.0
-    recipes: ClassVar[Mapping[str, Recipe]]
+    recipes: Mapping[str, Recipe]
+    _earlier_recipes: Sequence[Mapping[str, Recipe]] = ()  # of releases whose runs may resume
     _scoring_batch = 16
 
     def __init__(self) -> None:
@@ -45,7 +46,13 @@ class WindowNetwork(ABC):
     @property
     def settings(self) -> dict[str, Any]:
         """The recipes."""
-        return {profile: recipe.settings() for profile, recipe in self.recipes.items()}
+        return _settings_of(self.recipes)
+
+    def resume_with(self, settings: Mapping[str, Any]) -> None:
+        """Go back to an earlier release's recipes, if those are the stored `settings`."""
+        for recipes in self._earlier_recipes:
+            if plain(_settings_of(recipes)) == settings:
+                self.recipes = recipes
 
     def _windows(self, samples: NDArray[np.float32]) -> NDArray[Any]:
         """Return a recording's windows, in the form in which training keeps them in memory."""
@@ -159,3 +166,7 @@ class WindowNetwork(ABC):
     def _require_fit(self) -> None:
         if self.network is None:
             raise InputError(f"The model {self.name!r} has not been fitted or loaded yet.")
+
+
+def _settings_of(recipes: Mapping[str, Recipe]) -> dict[str, Any]:
+    return {profile: recipe.settings() for profile, recipe in recipes.items()}
