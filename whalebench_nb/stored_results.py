@@ -1,17 +1,20 @@
 """Results that take too long, or too scarce data, to compute while the book is built.
 
 Each is a table in `data/results/`, with the command, commit, hardware and data that gave it.
+Those on the simulated site-years also have their folds there, as run folders without weights.
 """
 
-import shutil
+import os
 import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from .benchmark.fold import RECORD, SCORES, columns_of
-from .benchmark.run_folder import Run
+from .benchmark.fold import RECORD, SCORES, columns_of, fold_folder
+from .benchmark.plan import as_path
+from .benchmark.run_folder import Run, comparable, load_run
 from .errors import InputError
 from .provenance import hardware, library_versions
 from .published import DATA
@@ -19,6 +22,7 @@ from .storage import read_json, write_json
 
 FORMAT_VERSION = 1
 FOLDER = DATA / "results"
+SIMULATED = "simulated"
 _ORIGIN = ("command", "commit", "hardware", "data_fingerprint", "versions")
 
 
@@ -46,6 +50,40 @@ def read_result(name: str) -> StoredResult:
     return StoredResult(pd.DataFrame(content["rows"]), {key: content[key] for key in _ORIGIN})
 
 
+def stored_run(name: str = SIMULATED) -> Run:
+    """Open stored folds on the simulated site-years."""
+    return load_run(FOLDER / name)
+
+
+def book_run(folder: str | os.PathLike[str] | None) -> Run:
+    """Return the folds that the book shows: a run's own, and the stored ones of other models.
+
+    Stored folds are added only where the data, the settings and the seed are the run's. No
+    `folder` means `run` in the current one or, where there is none, the stored folds alone.
+    """
+    if folder is None and not Path("run").is_dir():
+        return stored_run()
+    own = load_run(as_path("run" if folder is None else folder))
+    models, blocks = {one.model_name for one in own}, {one.block for one in own}
+    added = [
+        fold
+        for fold in stored_run()
+        if fold.model_name not in models and fold.block in blocks and comparable(fold, own[0])
+    ]
+    return Run(own.path, sorted([*own, *added], key=lambda fold: (fold.model_name, fold.block)))
+
+
+def describe_origins(run: Run) -> str:
+    """Describe a run, and say where any stored folds in it came from."""
+    stored = {
+        f"{fold.folder.parent.parent.name}-{fold.model_name}": fold.model_name
+        for fold in run
+        if fold.folder and fold.folder.is_relative_to(FOLDER)
+    }
+    origins = [f"Stored:   {stored[one]}\n{read_result(one).describe()}" for one in stored]
+    return "\n\n".join([run.describe(), *origins])
+
+
 def current_commit() -> str:
     """Return the checkout's commit. A result can name it only if the package is unchanged."""
 
@@ -69,8 +107,8 @@ def store_result(
 def store_folds(name: str, run: Run) -> None:
     """Write a run's folds into the checkout, without their weights and with rounded scores."""
     for fold in run:
-        source, target = (one / fold.model_name / fold.block for one in (run.path, FOLDER / name))
+        target = fold_folder(FOLDER / name, fold.model_name, fold.block)
         target.mkdir(parents=True, exist_ok=True)
         decimals = {f"score_{one}": 2 for one in columns_of(fold.scores, "score")}
         fold.scores.round(decimals).to_parquet(target / SCORES, index=False, compression="zstd")
-        shutil.copyfile(source / RECORD, target / RECORD)
+        write_json(target / RECORD, fold.record, version=fold.record["format_version"])

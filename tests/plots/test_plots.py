@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import dates
 
@@ -71,3 +72,18 @@ def test_the_worst_mistakes_are_the_unboxed_tone_and_the_empty_box(data):
     assert titles[0].startswith("False alarm: ABZ") and titles[3].startswith("Missed: DDswp")
     with pytest.raises(wb.InputError, match="holds the audio"):
         wb.plots.mistakes(fold)
+
+
+def test_figure_4_takes_pooled_rows_and_names_what_they_lack(cnn_run):
+    run = wb.load_run(cnn_run[1])
+    [tick] = wb.plots.metrics(run).axes[0].get_xticklabels()
+    assert tick.get_text() == f"cnn\n{run[0].history['window_passes'].iloc[-1]:,} passes"
+    rows = pd.concat([run.results, run.results.assign(block="sim-x", seed=4, f=0.5)])
+    figure = wb.plots.metrics(rows)
+    dots = [line.get_ydata()[0] for line in figure.axes[3].lines if line.get_marker() == "o"]
+    assert dots == [run[0].metrics["f"], 0.5]
+    assert footnote(figure) == "Data: pooled rows (SIMULATED audio); profile quick, seed 1, 4"
+    with pytest.raises(wb.InputError, match="lack the columns nmr"):
+        wb.plots.metrics(rows.drop(columns="nmr"))
+    with pytest.raises(wb.InputError, match="a number for each metric"):
+        wb.plots.metrics(rows.assign(f="0,8"))
