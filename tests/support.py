@@ -2,6 +2,7 @@
 
 import json
 import os
+import struct
 import zlib
 
 import numpy as np
@@ -40,6 +41,23 @@ def write_recording(path, calls=(), *, duration_s=60, rate=250, seed=None, table
     soundfile.write(path, samples, rate)
     if table:
         table_of(path).write_text(raven_text(calls))
+    return path
+
+
+def write_harp(path, starts, *, segment_s=30, rate=1000, version=1, channels=1):
+    """Write a HARP `.x.wav` of noise, with a segment for each of the datetimes `starts`."""
+    length, extra = 2 * channels * rate * segment_s, bytes(4 * channels * (version == 2))
+    harp = bytes([version]) + bytes(35) + struct.pack("<H", len(starts)) + bytes(18) + extra
+    for number, at in enumerate(starts):
+        time = (at.year - 2000, at.month, at.day, at.hour, at.minute, at.second)
+        numbers = (at.microsecond // 1000, number * length, length, 1, rate)
+        harp += struct.pack("<6BH4I", *time, *numbers) + bytes(8) + extra
+    samples = np.random.default_rng(0).normal(0, 600, length * len(starts) // 2).astype("<i2")
+    form = struct.pack("<HHIIHH", 1, channels, rate, 2 * channels * rate, 2 * channels, 16)
+    chunks = {b"fmt ": form, b"harp": harp, b"data": samples.tobytes()}
+    body = b"".join(name + struct.pack("<I", len(one)) + one for name, one in chunks.items())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(b"RIFF" + struct.pack("<I", 4 + len(body)) + b"WAVE" + body)
     return path
 
 

@@ -11,17 +11,21 @@ from ._version import __version__
 if TYPE_CHECKING:
     from . import plots, published
     from .benchmark import Fold, Run, load_run, run_fold
+    from .benchmark.detections import Detections
     from .benchmark.imbalance import imbalance_study, window_counts
+    from .benchmark.plan import open_data
     from .errors import InputError, InputWarning
     from .examples import example_calls
     from .features.cnn import cnn_images
     from .labels import label_windows
     from .metrics import fitness, mean_interval, window_scores
     from .models import Model, Scores, load_model, make_model
-    from .recordings import Recording, read_annotations, read_audio
+    from .recordings import Dataset, Recording, read_annotations, read_audio
     from .simulation import simulate
 
 __all__ = [
+    "Dataset",
+    "Detections",
     "Fold",
     "InputError",
     "InputWarning",
@@ -39,6 +43,7 @@ __all__ = [
     "load_run",
     "make_model",
     "mean_interval",
+    "open_data",
     "plots",
     "published",
     "read_annotations",
@@ -52,6 +57,8 @@ __all__ = [
 # Each name is imported on first use, so that the command line starts at once.
 _HOMES = {
     "benchmark": ("Fold", "Run", "load_run", "run_fold"),
+    "benchmark.detections": ("Detections",),
+    "benchmark.plan": ("open_data",),
     "benchmark.imbalance": ("imbalance_study", "window_counts"),
     "examples": ("example_calls",),
     "errors": ("InputError", "InputWarning"),
@@ -59,7 +66,7 @@ _HOMES = {
     "labels": ("label_windows",),
     "metrics": ("fitness", "mean_interval", "window_scores"),
     "models": ("Model", "Scores", "load_model", "make_model"),
-    "recordings": ("Recording", "read_annotations", "read_audio"),
+    "recordings": ("Dataset", "Recording", "read_annotations", "read_audio"),
     "simulation": ("simulate",),
 }
 

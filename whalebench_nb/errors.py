@@ -19,8 +19,8 @@ class InputWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """Issue an `InputWarning`."""
-    warnings.warn(message, InputWarning, stacklevel=3)
+    """Issue an `InputWarning`, without a line of the package's code, which is not at fault."""
+    warnings.warn_explicit(message, InputWarning, "whalebench", 0, __name__)
 
 
 def require_choice(kind: str, name: object, valid: Collection[str]) -> None:
@@ -29,6 +29,13 @@ def require_choice(kind: str, name: object, valid: Collection[str]) -> None:
         close = difflib.get_close_matches(str(name), list(valid), n=1)
         hint = f" Did you mean {close[0]!r}?" if close else ""
         raise InputError(f"Unknown {kind} {name!r}.{hint} Valid names: {', '.join(valid)}.")
+
+
+def check_channel(channel: object) -> int:
+    """Return `channel` as an int, if it can be one."""
+    if isinstance(channel, bool) or not isinstance(channel, Integral) or int(channel) < 1:
+        raise InputError(f"There is no channel {channel!r}: channels are counted from 1.")
+    return int(channel)
 
 
 def check_seed(seed: object) -> int:

@@ -1,7 +1,8 @@
 """Classes, the merges that form them, and the labels of windows.
 
 A window has a class when it holds the whole of one call of that class, or lies wholly inside
-one. It is Noise when it shares no sample with any call. Every other window is partial.
+one. It is Noise when it shares no sample with any call. Every other window is partial, and so is
+any that reaches into excluded audio.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -18,6 +19,8 @@ MERGES = {"20Hz20Plus": ("20Hz", "20Plus"), "ABZ": ("A", "B", "Z"), "DDswp": ("D
 ALL_MERGES = tuple(MERGES)
 # An analyst saw something there, but did not say what: neither a class nor background.
 UNSURE = ("", "?")
+# Marks audio that nobody reviewed or, with no length, the place of a gap in the recording.
+EXCLUDED = "(excluded)"
 # Columns that a table of windows may have beside its classes and Noise.
 NOT_CLASSES = ("file", "start_s", "partial")
 
@@ -52,7 +55,9 @@ def marks_noise(label: str) -> bool:
 def classes_in(labels: Iterable[str], merge: Collection[str] = ALL_MERGES) -> list[str]:
     """Return the sorted classes that `labels` make up."""
     names = {class_of(label, merge) for label in set(labels)}
-    return sorted(name for name in names if name not in UNSURE and not marks_noise(name))
+    return sorted(
+        name for name in names if name not in (*UNSURE, EXCLUDED) and not marks_noise(name)
+    )
 
 
 def label_windows(
@@ -95,22 +100,37 @@ def label_windows(
     table = {"start_s": window_starts(int(to_samples(duration_s)))}
     n_windows = len(table["start_s"])
     earliest, latest = _covering_starts(first, last)
-    labelled = np.zeros(n_windows, dtype=bool)
+    labelled, excluded = np.zeros(n_windows, dtype=bool), excluded_windows(calls, duration_s)
     flags = {}
     for name in classes:
         own = _belong(labels, name)
-        flags[name] = _starting_within(earliest[own], latest[own], n_windows)
+        flags[name] = _starting_within(earliest[own], latest[own], n_windows) & ~excluded
         labelled |= flags[name]
-    touched = _starting_within(first - (WINDOW - 1), last, n_windows)
+    touched = _starting_within(first - (WINDOW - 1), last, n_windows) | excluded
     flags |= {NOISE: ~touched, "partial": touched & ~labelled}
     return pd.DataFrame(table | {name: flag.astype(np.int64) for name, flag in flags.items()})
 
 
+def excluded_windows(calls: pd.DataFrame, duration_s: float) -> NDArray[np.bool_]:
+    """Flag the windows that reach into excluded audio, or across a gap."""
+    marks = calls[calls["label"].to_numpy(object, na_value="") == EXCLUDED]
+    start, end = to_samples(marks["start_s"]), to_samples(marks["end_s"])
+    n_windows = count_windows(int(to_samples(duration_s)))
+    return _starting_within(start - (WINDOW - 1), end - 1, n_windows)
+
+
 def labels_no_window(calls: pd.DataFrame, duration_s: float) -> NDArray[np.bool_]:
     """Flag the calls that miss the grid: no window holds them whole or lies inside them."""
-    starts = _covering_starts(to_samples(calls["start_s"]), to_samples(calls["end_s"]))
-    begin, stop = _index_range(*starts, count_windows(int(to_samples(duration_s))))
+    begin, stop = window_ranges(calls, count_windows(int(to_samples(duration_s))))
     return begin >= stop
+
+
+def window_ranges(
+    calls: pd.DataFrame, n_windows: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return the half-open range of the windows that each call labels."""
+    starts = _covering_starts(to_samples(calls["start_s"]), to_samples(calls["end_s"]))
+    return _index_range(*starts, n_windows)
 
 
 def best_coverage(
@@ -145,7 +165,9 @@ def _call_samples(
     if (bad := ~(np.isfinite(start) & np.isfinite(end) & (start <= end))).any():
         raise InputError(f"A call cannot run from {start[bad][0]} s to {end[bad][0]} s.")
     labels = np.array(["" if pd.isna(label) else str(label) for label in calls["label"]], object)
-    is_call = np.array([not marks_noise(label) for label in labels], dtype=bool)
+    is_call = np.array(
+        [label != EXCLUDED and not marks_noise(label) for label in labels], dtype=bool
+    )
     return to_samples(start[is_call]), to_samples(end[is_call]), labels[is_call]
 
 

@@ -27,4 +27,6 @@ def progress(
         options |= {"position": 0, "mininterval": 2}
     elif not sys.stderr.isatty():
         options |= {"position": 0, "mininterval": 10, "maxinterval": 60, "file": _Lines()}
-    return tqdm(items, desc=label, unit=unit, total=total, leave=False, **options)
+    return tqdm(
+        items, desc=label, unit=unit, total=total, unit_scale=unit == "B", leave=False, **options
+    )

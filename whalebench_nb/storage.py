@@ -1,7 +1,9 @@
 """Writing files whole or not at all, and JSON files that carry their format's version."""
 
+import csv
 import json
 import math
+import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
@@ -49,6 +51,21 @@ def write_json(path: Path, content: Mapping[str, Any], *, version: int) -> None:
     text = json.dumps(plain({"format_version": version, **content}), indent=2)
     with atomic(path) as temporary:
         temporary.write_text(text + "\n", encoding="utf-8")
+
+
+def write_csv(path: Path, table: Any) -> None:
+    """Write a DataFrame, with an apostrophe before any text that a spreadsheet would run."""
+
+    def inert(cell: Any) -> Any:
+        runs = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if runs else cell
+
+    safe = table.map(inert).rename(columns=inert)
+    # A spreadsheet may part cells at semicolons and tabs too, but not within quotation marks.
+    risky = any(re.search(r"[;\t\r]", str(cell)) for cell in [*safe, *safe.to_numpy().flat])
+    quoting = csv.QUOTE_NONNUMERIC if risky else None
+    with atomic(path) as temporary:
+        safe.to_csv(temporary, index=False, lineterminator="\n", quoting=quoting)
 
 
 def read_json(path: Path, *, version: int, keys: tuple[str, ...] = ()) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import nbformat
 import papermill
@@ -8,7 +9,7 @@ import pytest
 
 import whalebench_nb as wb
 from whalebench_nb.benchmark.batch import run_batch
-from whalebench_nb.benchmark.notebook import PARAMETERS, TEMPLATE
+from whalebench_nb.benchmark.notebook import PARAMETERS, TEMPLATE, execute
 from whalebench_nb.benchmark.pages import write_pages
 from whalebench_nb.benchmark.plan import make_plan
 from whalebench_nb.labels import ALL_MERGES
@@ -77,3 +78,21 @@ def test_pages_need_neither_notebooks_nor_audio(cnn_run, tmp_path):
     write_pages(run, tmp_path / "pages")
     assert count_figures(tmp_path / "pages/cnn-west.ipynb") == 3
     assert snapshot(run.path) == before
+
+
+def test_the_lab_runs_and_pools_its_rows(data, tmp_path):
+    lab = nbformat.read(Path(__file__).parents[2] / "book/lab.ipynb", 4)
+    for cell in lab.cells:
+        pasted = "cnn,north,quick,3,0.5,0.1,0,0.825\n  cnn,north,quick,3,0.5,0.1,0,0.825 "
+        cell.source = cell.source.replace('"""\n\n"""', f'"""\n{pasted}\n"""')
+        cell.source = cell.source.replace("seed=seed", "model='support:ToneDetector', seed=seed")
+    lab.cells.append(nbformat.v4.new_code_cell("print(*pooled['block'], *pooled['f'])"))
+    nbformat.write(lab, tmp_path / "lab.ipynb")
+    execute(
+        tmp_path / "lab.ipynb", tmp_path / "out.ipynb", {"data": str(data), "site_year": "east"}
+    )
+    assert count_figures(tmp_path / "out.ipynb") == 7
+    assert (
+        nbformat.read(tmp_path / "out.ipynb", 4).cells[-1].outputs[0].text
+        == "east north 1.0 0.825\n"
+    )

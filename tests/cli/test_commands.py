@@ -5,8 +5,10 @@ import sys
 import numpy as np
 import pytest
 
+import whalebench_nb as wb
 from whalebench_nb.cli import main
 
+from layouts import write_biodcase
 from support import snapshot, table_of
 
 TONES = ("--model", "support:ToneDetector")
@@ -32,11 +34,19 @@ def test_inspect_a_folder(whalebench, data):
     code, out, _ = whalebench("inspect", data, "--json")
     block = {"files": 1, "hours": 200 / 3600, "calls": {"A": 2, "D": 2}}
     assert code == 0
-    assert json.loads(out) == {
-        "blocks": dict.fromkeys(["east", "north", "west"], block),
-        "problems": [],
-    }
-    assert whalebench("inspect", data)[1].split()[-5:] == ["total", "3", "0.17", "6", "6"]
+    found = json.loads(out)
+    assert (found["blocks"], found["problems"]) == (
+        dict.fromkeys(["east", "north", "west"], block),
+        [],
+    )
+    assert "total 3 0.17 6 6" in " ".join(whalebench("inspect", data)[1].split())
+
+
+def test_inspect_sets_the_library_beside_a_whole_copy(whalebench, data, tmp_path):
+    (data / "east").rename(data / "rosssea2014")
+    out = whalebench("inspect", write_biodcase(wb.open_data(data), tmp_path / "library"))[1]
+    assert "rosssea2014 1/176* 0/176* 2/104* 0/0 0/0 2/0* 0/0 0/0 0/0" in " ".join(out.split())
+    assert "casey2014 0/194*" in " ".join(out.split())
 
 
 def test_inspect_one_file(whalebench, data):
@@ -44,7 +54,10 @@ def test_inspect_one_file(whalebench, data):
     assert whalebench("inspect", audio)[1] == (
         "rate_hz: 250\nchannels: 1\nduration_s: 200.0\nstart_utc: 2014-03-01T12:00:00+00:00\n"
     )
-    assert whalebench("inspect", table_of(audio))[1] == "selections: 4\ncalls: A 2, D 2\n"
+    assert whalebench("inspect", table_of(audio))[1] == (
+        "selections: 4\ncalls: A 2, D 2\n\n"
+        "Notes:\n- Read as Raven, with labels from 'Annotation'.\n"
+    )
 
 
 def test_simulate_writes_what_inspect_reads(whalebench, tmp_path):

@@ -39,7 +39,7 @@ def test_blocks_hold_files_at_any_depth(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda audio: table_of(audio).unlink(), "no Raven table covers it"),
+        (lambda audio: table_of(audio).unlink(), "no table covers it"),
         (lambda audio: table_of(audio).write_text(raven_text([(2, 1, "A")])), "line 2"),
         (lambda audio: audio.with_suffix(".Table.2.selections.txt").write_text(""), "0 bytes"),
         (lambda audio: audio.write_text("not sound at all"), "not audio"),
@@ -62,7 +62,7 @@ def test_other_text_and_loose_audio_are_named(tmp_path):
     labels, [(loose, loose_failed), (notes, notes_failed)] = contents(tmp_path)
     assert labels == {"a/x.wav": []}
     assert "not inside a block's folder" in loose and loose_failed
-    assert "not a Raven selection table" in notes and not notes_failed
+    assert "not a table of annotations" in notes and not notes_failed
 
 
 def test_calls_are_kept_once_and_within_the_audio(tmp_path):
@@ -73,7 +73,9 @@ def test_calls_are_kept_once_and_within_the_audio(tmp_path):
     assert calls[["start_s", "end_s", "label"]].to_numpy().tolist() == [[1, 2, "D"], [58, 60, "A"]]
     late, repeated, cut = (problem.message for problem in dataset.problems)
     assert late == f"{table_of(audio)}, line 3: left out, as x.wav ends before it, at 60 s."
-    assert "repeats" in repeated and cut.endswith("are cut there: 1.")
+    assert "repeats" in repeated and cut.endswith(
+        "line 2: runs past its file's end, and is cut there."
+    )
 
 
 def test_one_table_can_serve_several_files(tmp_path):
@@ -94,8 +96,19 @@ SEQUENCE = "Begin Time (s),End Time (s),Begin Path,File Offset (s),Class\n"
 def test_an_unreadable_table_spoils_every_file_that_it_names(tmp_path):
     for name in "xyz":
         write_recording(tmp_path / f"a/{name}.wav", [(1, 2, "A")])
-    (tmp_path / "a/fin.txt").write_text(SEQUENCE + "5,6,C:\\x.wav,5,D\n65,,C:\\Y.WAV,5,D\n")
+    (tmp_path / "a/fin.txt").write_text(SEQUENCE + "5,6,C:\\x.wav,5,D\n6,5,6,6,C:\\Y.WAV,5,D\n")
     assert contents(tmp_path)[0] == {"a/z.wav": ["A"]}
+
+
+def test_a_bad_row_spoils_only_the_file_that_it_names(tmp_path):
+    for name in "xy":
+        write_recording(tmp_path / f"a/{name}.wav", table=False)
+    (tmp_path / "a/fin.txt").write_text(SEQUENCE + "5,6,C:\\x.wav,5,D\n65,,C:\\Y.WAV,5,D\n")
+    labels, [(row, _), (recording, failed)] = contents(tmp_path)
+    assert labels == {"a/x.wav": ["D"]}
+    assert (
+        "fin.txt, line 3: End Time (s) is ''" in row and "y.wav: left out" in recording and failed
+    )
 
 
 def test_files_of_one_name_are_told_apart_by_their_folders(tmp_path):
@@ -145,9 +158,9 @@ def test_selections_on_another_channel_do_not_label_the_first(tmp_path):
 def test_doubtful_labels_are_pointed_out(tmp_path):
     write_recording(tmp_path / "a/x.wav", [(1, 2, "?"), (3, 4, ""), (5, 6, "Z"), (7, 8, "z")])
     found = describe_dataset(read_dataset(tmp_path))
-    assert found["blocks"]["a"]["calls"] == {"": 1, "?": 1, "Z": 1, "z": 1}
+    assert found["blocks"]["a"]["calls"] == {"": 1, "?": 1, "Z": 2}
     assert "2 selections have a blank or '?'" in found["problems"][0]
-    assert "'Z' and 'z' count as different classes" in found["problems"][1]
+    assert "The labels 'Z' and 'z' count as 'Z'." in found["notes"]
 
 
 def test_the_fingerprint_follows_the_content_and_not_the_place(data, tmp_path):

@@ -122,7 +122,7 @@ def test_the_choice_of_labels_is_said_when_it_is_not_plain(tmp_path):
     [
         ("", "empty"),
         (b"PK\x03\x04...", "Save it as CSV"),
-        ("start,end\n1,2", "not a Raven selection table"),
+        ("from,to\n1,2", "not a table of annotations"),
         ("Begin Time (s)\n1", r"no column 'End Time \(s\)'"),
         (raven_text([(1, 2, "A"), (5, 4, "A")]), "line 3: a selection cannot run from 5.0 s to 4"),
         (raven_text([("soon", 2, "A")]), "line 2: .* 'soon', which is not a number"),

@@ -11,11 +11,13 @@ ALL_ALIKE = "Every window got the same prediction, so the metrics show no skill.
 def describe(record: Mapping[str, Any], *, simulated: bool) -> str:
     """Return a few lines on the data, the training and the test, and then any cautions."""
     data, checks, hours = record["data"], record["checks"], hours_held_out(record)
-    passes = record["training"].get("window_passes")
+    passes, source = record["training"].get("window_passes"), detections_of(record)
     lines = [
         f"Data:     {name_data(data['name'], simulated=simulated)}",
         f"Model:    {record['model']}, {name_settings(record)}",
-        f"Trained:  on {len(data['blocks']) - 1} of {len(data['blocks'])} blocks, "
+        f"Trained:  elsewhere. Its detections are from {source}"
+        if source
+        else f"Trained:  on {len(data['blocks']) - 1} of {len(data['blocks'])} blocks, "
         + (f"{passes:,} window passes " if passes else "")
         + f"in {record['timings']['fit_s']:.0f} s ({record['hardware']})",
         f"Held out: {record['block']}, {hours:.1f} hours with {checks['calls']:,} calls",
@@ -23,6 +25,12 @@ def describe(record: Mapping[str, Any], *, simulated: bool) -> str:
         + ", ".join(f"{checks['windows'][name]:,} {name}" for name in record["classes"]),
     ]
     return "\n".join([*lines, *(f"Note:     {note}" for note in _cautions(record))])
+
+
+def detections_of(record: Mapping[str, Any]) -> str | None:
+    """Name the tables that a fold's predictions were read from, if they were."""
+    source: str | None = record["training"].get("detections_from")
+    return source
 
 
 def name_data(name: str, *, simulated: bool) -> str:
@@ -46,6 +54,8 @@ def _cautions(record: Mapping[str, Any]) -> Iterator[str]:
         yield ALL_ALIKE
     if record["data"]["files_failed"]:
         yield "Some of the data could not be used: `whalebench inspect` lists it."
+    if count := checks.get("excluded_windows"):
+        yield f"Windows that were not reviewed or span a gap, and are not scored: {count:,}."
     if names := checks["absent_classes"]:
         yield f"Absent here, and left out of the means: {', '.join(names)}."
     if names := checks["untrained_classes"]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..labels import NOISE, classes_in, labels_no_window
+from ..labels import NOISE, classes_in, excluded_windows, labels_no_window
 from ..metrics import tcr_at_nmr, window_scores
 from ..recordings import Recording
 from .fold import columns_of
@@ -19,7 +19,9 @@ def evaluate(
     truth, predicted = columns_of(scores, "truth"), columns_of(scores, "predicted")
     # Partial windows have no true class, so they enter only when they are made Noise.
     headline = window_scores(truth, predicted)
-    as_noise = window_scores(truth.assign(**{NOISE: truth[NOISE] | scores["partial"]}), predicted)
+    excluded = np.concatenate([excluded_windows(one.calls, one.duration_s) for one in recordings])
+    partial = scores["partial"].mask(excluded, 0)
+    as_noise = window_scores(truth.assign(**{NOISE: truth[NOISE] | partial}), predicted)
     ranked = columns_of(scores, "score").assign(**dict.fromkeys(untrained, -np.inf))
     metrics = {
         "tcr": headline.tcr,
@@ -35,7 +37,8 @@ def evaluate(
     calls = [(_calls_of(one), one.duration_s) for one in recordings]
     checks = {
         "windows": headline.windows.to_dict(),
-        "partial_windows": int(scores["partial"].sum()),
+        "partial_windows": int(partial.sum()),
+        "excluded_windows": int(excluded.sum()),
         "calls": sum(len(table) for table, _ in calls),
         "calls_labelling_no_window": sum(int(labels_no_window(*one).sum()) for one in calls),
         "absent_classes": headline.absent,

@@ -25,7 +25,10 @@ _KEYS = (
 
 
 def fold_folder(run: Path, model_name: str, block: str) -> Path:
-    """Return where a run keeps a fold."""
+    """Return where a run keeps a fold, which no name can steer out of it."""
+    for name in (model_name, block):
+        if Path(name).name != name or not name or name.startswith(".") or "\0" in name:
+            raise InputError(f"{run}: {name!r} cannot name a folder in it. Rename it.")
     return run / model_name / block
 
 

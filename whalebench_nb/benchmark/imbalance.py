@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, check_seed
-from ..labels import ALL_MERGES, NOISE, classes_in, label_windows
+from ..labels import ALL_MERGES, NOISE, classes_in, excluded_windows, label_windows
 from ..models.cnn import CNN
 from ..models.recipe import Recipe
 from ..models.sampling import window_pool
@@ -34,6 +34,7 @@ def window_counts(data: Data = None) -> pd.DataFrame:
     for recording in dataset.recordings:
         classes = classes_in(recording.calls["label"])
         labels = label_windows(recording.calls, recording.duration_s, classes=classes)
+        labels = labels[~excluded_windows(recording.calls, recording.duration_s)]
         rows.append(
             {
                 "block": recording.block,

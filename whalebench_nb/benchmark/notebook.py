@@ -14,7 +14,17 @@ from ..storage import atomic
 from .fold import NOTEBOOK
 
 TEMPLATE = Path(__file__).with_name(NOTEBOOK)
-PARAMETERS = ("data", "test_block", "model", "profile", "seed", "merge", "out")
+PARAMETERS = (
+    "data",
+    "test_block",
+    "model",
+    "profile",
+    "seed",
+    "merge",
+    "out",
+    "reading",
+    "detections",
+)
 _LONGEST_SOCKET_FOLDER = 90  # characters
 
 

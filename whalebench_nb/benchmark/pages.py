@@ -9,6 +9,7 @@ import nbformat
 
 from ..progress import progress
 from ..simulation.writing import DEFAULT_NAME
+from .description import detections_of
 from .fold import NOTEBOOK, Fold, fold_folder
 from .notebook import TEMPLATE, execute, tagged, without
 from .run_folder import Run
@@ -59,7 +60,7 @@ def _notebook_from_results(run: Run, fold: Fold) -> Any:
 
 def _dress(notebook: Any, fold: Fold, title: str) -> None:
     """Give the page its title, and show the fold's own settings without the builder's paths."""
-    heading = re.sub(r"([\\`*_{}\[\]<>#$&])", r"\\\1", title)
+    heading = re.sub(r"([\\`*_{}\[\]<>#$&])", r"\\\1", " ".join(title.split()))
     notebook.cells[0].source = f"# {heading}\n" + notebook.cells[0].source.partition("\n")[2]
     notebook.cells = without(notebook, "injected-parameters")
     settings = fold.record["settings"]
@@ -71,6 +72,8 @@ def _dress(notebook: Any, fold: Fold, title: str) -> None:
         "model": fold.model_name,
         **{name: settings[name] for name in ("profile", "seed", "merge")},
         "out": "run",
+        "reading": fold.record["data"].get("reading", {}),
+        "detections": detections_of(fold.record),
     }
     lines = (f"{name} = {value!r}" for name, value in shown.items())
     tagged(notebook, "parameters").source = "\n".join(lines)

@@ -6,18 +6,23 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
+
+import pandas as pd
 
 from ..errors import InputError, check_seed, require_choice, warn
-from ..labels import check_merge, class_of, classes_in
+from ..labels import UNSURE, check_merge, class_of, classes_in
 from ..models import Model
 from ..models.interface import PROFILES, optional_dict
-from ..recordings import Dataset, Recording, read_dataset
+from ..recordings import Dataset, Reading, Recording, read_dataset
+from ..recordings.audibility import inaudible
 from ..recordings.inspection import list_problems
 from ..simulation import default_data
 from ..storage import plain
 from ..windows import WINDOW_S
 
 Data = str | os.PathLike[str] | Dataset | None
+_WARNED_OF: WeakSet[Dataset] = WeakSet()  # data that was opened once, for fold after fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +41,12 @@ class Plan:
 
     def classes_of(self, recordings: Iterable[Recording]) -> list[str]:
         """Return the call classes that occur in `recordings`."""
-        return classes_in(
-            (kind for one in recordings for kind in one.calls["call_type"]), self.merge
-        )
+        return classes_in((name for one in recordings for name in self._labels(one)), self.merge)
 
     def split(self, *blocks: str) -> tuple[list[Recording], list[Recording]]:
         """Return the training recordings and the held-out ones, labelled by class."""
         merged = [
-            replace(one, calls=one.calls.assign(label=one.calls["call_type"].map(self._class_of)))
+            replace(one, calls=one.calls.assign(label=self._labels(one)))
             for one in self.dataset.recordings
         ]
         return (
@@ -51,16 +54,24 @@ class Plan:
             [one for one in merged if one.block in blocks],
         )
 
-    def test_blocks(self, names: Sequence[str] | None) -> list[str]:
+    def test_blocks(self, names: Sequence[str] | None, *, trains: bool = True) -> list[str]:
         """Return the blocks to hold out, all by default, once each is known to make a fold."""
         blocks, path = self.dataset.blocks, self.dataset.path
+        if trains and len(blocks) < 2:
+            raise InputError(
+                f"{path}: holding one block out takes at least two, and there is only "
+                f"{', '.join(blocks)}. Give each a subfolder, or --block-by month, year or file."
+            )
         chosen = list(dict.fromkeys(names or blocks))
         for name in chosen:
             require_choice("block", name, blocks)
             if all(one.duration_s < WINDOW_S for one in blocks[name]):
                 raise InputError(f"{path / name}: no recording is as long as a 15 s window.")
-            if not self.classes_of(one for one in self.dataset.recordings if one.block != name):
+            others = (one for one in self.dataset.recordings if one.block != name)
+            if trains and not any(self.classes_of([one]) for one in others):
                 raise InputError(f"{path}: no labelled calls to train on outside {name!r}.")
+        if not self.classes:
+            raise InputError(f"{path}: has no labelled calls.")
         return chosen
 
     def settings(self, model: Model) -> dict[str, Any]:
@@ -68,8 +79,11 @@ class Plan:
         shared = {"profile": self.profile, "seed": self.seed, "merge": self.merge}
         return dict(plain(shared | {"model": optional_dict(model, "settings")}))
 
-    def _class_of(self, label: str) -> str:
-        return class_of(label, self.merge)
+    def _labels(self, recording: Recording) -> pd.Series:
+        """Return each call's class. One that cannot be heard is neither a class nor Noise."""
+        calls = recording.calls
+        labels = calls["call_type"].map(lambda kind: class_of(kind, self.merge))
+        return labels.mask(inaudible(calls, recording.info.rate, self.merge), UNSURE[-1])
 
 
 def as_path(name: str | os.PathLike[str] | int) -> Path:
@@ -77,11 +91,49 @@ def as_path(name: str | os.PathLike[str] | int) -> Path:
     return Path(str(name) if isinstance(name, int) else name)
 
 
-def open_data(data: Data) -> Dataset:
-    """Read a data folder, or the simulated site-years if there is none."""
-    if isinstance(data, Dataset):
-        return data
-    return read_dataset(default_data() if data is None else as_path(data))
+def open_data(
+    data: Data = None,
+    *,
+    channel: int = 1,
+    label_column: str | None = None,
+    block_by: str = "folder",
+    reviewed: str | os.PathLike[str] | None = None,
+    time_format: str | None = None,
+    timezone: str | None = None,
+) -> Dataset:
+    """Read a data folder, to pass wherever `data` is asked for.
+
+    Parameters
+    ----------
+    data : path or None
+        A folder of audio and tables, or the Antarctic library in either layout. None means the
+        simulated site-years.
+    channel : int
+        Counted from 1, as in Raven.
+    label_column : str, optional
+        Where the tables have their labels, if not in a column of a usual name.
+    block_by : {"folder", "month", "year", "file"}
+        What is held out as one. Months and years are those of each file's start in UTC.
+    reviewed : path, optional
+        A table of the spans that were looked through; the rest is not used. By default
+        `reviewed.csv` in `data`, if there is one.
+    time_format : str, optional
+        How the files' names give their start, such as `"%y-%j-%H%M"`.
+    timezone : str, optional
+        The recorder's clock, if not UTC: `"UTC-5"`, or a name such as `"Pacific/Auckland"`.
+
+    Returns
+    -------
+    Dataset
+        With `blocks`, `recordings`, `problems` and `notes`. A bad file does not stop the rest.
+    """
+    spans = None if reviewed is None else as_path(reviewed)
+    reading = Reading(channel, label_column, block_by, spans, time_format, timezone)
+    if not isinstance(data, Dataset):
+        return read_dataset(default_data() if data is None else as_path(data), reading)
+    if reading.choices():
+        raise InputError(f"{data.path}: is open already. Give its folder to read it another way.")
+    return data
 
 
 def make_plan(data: Data, *, profile: str, seed: int, merge: Iterable[str]) -> Plan:
@@ -90,12 +142,11 @@ def make_plan(data: Data, *, profile: str, seed: int, merge: Iterable[str]) -> P
     seed, merges = check_seed(seed), check_merge(merge)
     dataset = open_data(data)
     problems = list_problems(dataset)
-    if len(dataset.blocks) < 2:
-        found = "".join(f"\n  {problem}" for problem in problems[:5])
-        raise InputError(
-            f"{dataset.path}: holding one block out takes at least two, each a subfolder with "
-            f"audio and Raven tables. Found {', '.join(dataset.blocks) or 'none'}.{found}"
-        )
-    for problem in problems:
-        warn(problem)
+    if not dataset.blocks:
+        found = "".join(f"\n  {problem}" for problem in problems[:-1][:5])
+        raise InputError(f"{problems[-1]}{found}")
+    if dataset not in _WARNED_OF:
+        _WARNED_OF.add(dataset)
+        for problem in problems:
+            warn(problem)
     return Plan(dataset, profile, seed, merges)

@@ -11,6 +11,7 @@ from ..labels import NOISE, label_windows
 from ..models import Model, Scores
 from ..recordings import Recording
 from ..windows import WINDOW_S
+from .detections import Detections
 
 _SLACK = 1e-6  # for rounding, in probabilities and in frame times (as a share of a hop)
 
@@ -21,17 +22,14 @@ def predict_windows(model: Model, recording: Recording, classes: Sequence[str]) 
     A class that the model does not know scores 0 and is never predicted.
     """
     truth = label_windows(recording.calls, recording.duration_s, classes=classes)
-    known, starts = list(model.classes), truth["start_s"].to_numpy()
-    values = np.empty((0, len(known)))
-    if len(truth):
-        scores = model.scores(recording.samples())
-        try:
-            values = pool_frames(scores, starts, len(known))
-        except InputError as error:
-            raise InputError(f"{recording.path}: the model {model.name!r} {error}") from None
-
-    score = pd.DataFrame(values, columns=known).reindex(columns=classes, fill_value=0.0)
-    predicted = pd.DataFrame(_decide(model, values), columns=known)
+    starts = truth["start_s"].to_numpy()
+    if isinstance(model, Detections):
+        score, predicted = model.windows_of(recording)
+    else:
+        values = _window_scores(model, recording, starts)
+        score = pd.DataFrame(values, columns=list(model.classes))
+        predicted = pd.DataFrame(_decide(model, values), columns=list(model.classes))
+    score = score.reindex(columns=classes, fill_value=0.0)
     predicted = predicted.reindex(columns=classes, fill_value=False)
     predicted[NOISE] = ~predicted.any(axis=1)
     return pd.concat(
@@ -44,6 +42,18 @@ def predict_windows(model: Model, recording: Recording, classes: Sequence[str]) 
         ],
         axis=1,
     )
+
+
+def _window_scores(
+    model: Model, recording: Recording, starts: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    if not len(starts):
+        return np.empty((0, len(model.classes)))
+    scores = model.scores(recording.samples())
+    try:
+        return pool_frames(scores, starts, len(model.classes))
+    except InputError as error:
+        raise InputError(f"{recording.path}: the model {model.name!r} {error}") from None
 
 
 def pool_frames(scores: Scores, starts: NDArray[np.float64], n_classes: int) -> NDArray[np.float64]:

@@ -10,8 +10,9 @@ import pandas as pd
 from ..errors import InputError, require_choice
 from ..labels import ALL_MERGES
 from ..published import site_years
-from ..storage import atomic
-from .description import ALL_ALIKE, hours_held_out, name_data, name_settings
+from ..recordings.library import site_year_of
+from ..storage import write_csv
+from .description import ALL_ALIKE, detections_of, hours_held_out, name_data, name_settings
 from .fold import FORMAT_VERSION, RECORD, Fold, read_fold
 from .plan import Plan
 
@@ -103,7 +104,9 @@ class Run(Sequence[Fold]):
         data, settings = self[0].record["data"], self[0].record["settings"]
         if self[0].simulated:
             yield "the data is simulated"
-        elif {name.casefold() for name in data["blocks"]} != set(site_years().index):
+        elif sorted(site_year_of(name) or "" for name in data["blocks"]) != sorted(
+            site_years().index
+        ):
             yield "the blocks are not the Antarctic library's 11 site-years"
         if data["files_failed"]:
             yield "some of the data could not be used"
@@ -111,6 +114,8 @@ class Run(Sequence[Fold]):
             yield f"the profile is {settings['profile']!r}, not 'paper'"
         if settings["merge"] != sorted(ALL_MERGES):
             yield "the call types are not merged into the paper's three classes"
+        for model in sorted({fold.model_name for fold in self if detections_of(fold.record)}):
+            yield f"{model} was trained elsewhere, perhaps on the held-out blocks"
         for model, count in self.results["model"].value_counts().sort_index().items():
             if count < len(data["blocks"]):
                 yield f"{model} has {count} of {len(data['blocks'])} folds"
@@ -155,8 +160,7 @@ def write_results(path: Path) -> None:
     """Bring `results.csv` up to date with the folds, also those that other jobs just finished."""
     written = 0
     while len(folds := finished_folds(path)) != written:
-        with atomic(path / RESULTS) as temporary:
-            Run(path, folds).results.to_csv(temporary, index=False, lineterminator="\n")
+        write_csv(path / RESULTS, Run(path, folds).results)
         written = len(folds)
 
 

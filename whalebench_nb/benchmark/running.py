@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -21,6 +22,7 @@ from ..provenance import hardware, library_versions
 from ..recordings import Recording
 from ..storage import atomic, plain, write_json
 from .description import ALL_ALIKE
+from .detections import Detections
 from .evaluation import evaluate
 from .fold import FORMAT_VERSION, MODEL, RECORD, SCORES, Fold, fold_folder, is_finished, read_fold
 from .plan import Data, Plan, as_path, make_plan
@@ -45,11 +47,13 @@ def run_fold(
     Parameters
     ----------
     data : path, Dataset or None
-        A folder with a subfolder for each block. None means the simulated site-years.
+        A folder with a subfolder for each block, or what `open_data` has read. None means the
+        simulated site-years.
     test_block : str
         The block to hold out.
     model : str or Model
-        A built-in name, `package.module:name`, or an object, which is fitted in place.
+        A built-in name, `package.module:name`, or an object, which is fitted in place. Or
+        another tool's `Detections`.
     out : path, optional
         A run folder to store the fold in. If the fold is finished there, it is read back.
     profile : {"quick", "paper"}
@@ -85,8 +89,13 @@ def check_folds(
     plan: Plan, models: Sequence[str | Model], blocks: Sequence[str] | None, run: Path | None
 ) -> list[str]:
     """Return the blocks to hold out, once they and the models are known to fit the run folder."""
-    names, chosen = set(), plan.test_blocks(blocks)
+    names, chosen = (
+        set(),
+        plan.test_blocks(blocks, trains=not all(isinstance(one, Detections) for one in models)),
+    )
     for model in map(make_model, models):
+        if isinstance(model, Detections):
+            model.place_in(plan)
         if model.name in names:
             raise InputError(f"Two of the models are named {model.name!r}.")
         names.add(model.name)
@@ -95,8 +104,8 @@ def check_folds(
                 raise InputError(f"The model {model.name!r} cannot be stored: no {missing[0]}().")
             check_compatible(run, plan, model.name, plan.settings(_as_begun(model, run)))
             finished = [one for one in chosen if is_finished(fold_folder(run, model.name, one))]
-            if finished and model.name not in BUILT_IN:  # whose code may have changed since
-                warn(
+            if finished and model.name not in BUILT_IN and not isinstance(model, Detections):
+                warn(  # since its code may have changed
                     f"{run / model.name}: finished earlier, and not run again: "
                     f"{', '.join(finished)}. Delete a fold's folder to run it anew."
                 )
@@ -161,6 +170,7 @@ def _train_and_test(
             "fingerprint": dataset.fingerprint,
             "blocks": list(dataset.blocks),
             "files_failed": any(problem.failed for problem in dataset.problems),
+            "reading": _without_folders(dataset.reading.choices()),
         },
         "classes": plan.classes,
         **evaluate(scores, held_out, [one for one in plan.classes if one not in model.classes]),
@@ -172,6 +182,7 @@ def _train_and_test(
                 "duration_s": one.duration_s,
                 "start_utc": one.start_utc and one.start_utc.isoformat(),
             }
+            | _stretches_of(one)
             for one in held_out
         ],
         "timings": timings,
@@ -182,6 +193,15 @@ def _train_and_test(
     if fold.record["checks"]["all_alike"]:
         warn(f"{model.name} on {block}: {ALL_ALIKE}")
     return fold
+
+
+def _without_folders(choices: dict[str, Any]) -> dict[str, Any]:
+    return choices | ({"reviewed": Path(choices["reviewed"]).name} if "reviewed" in choices else {})
+
+
+def _stretches_of(recording: Recording) -> dict[str, Any]:
+    stretches = [(one.offset_s, one.start_utc.isoformat()) for one in recording.info.stretches]
+    return {"stretches": stretches} if len(stretches) > 1 else {}
 
 
 def _while_not_refitted(model: Model, folder: Path | None) -> Callable[[], Model]:

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from ..metrics import WindowScores
 
 BAD_INPUT, SOME_FAILED = 2, 3
+_EXPECTED = (
+    "Found / expected in the library's 2026 BioDCASE edition; * marks a difference.\n"
+    "Other editions differ by a few calls, and at Elephant Island 2013 by over a thousand."
+)
 
 
 def say(message: str) -> None:
@@ -38,13 +42,18 @@ def print_inspection(found: Mapping[str, Any]) -> None:
     for name, value in found.items():
         if name == "blocks" and value:
             print(_table(_blocks_table(value), decimals=2))
+        elif name == "expected":
+            print(f"\n{_EXPECTED}\n{_beside_expected(found['blocks'], value).to_string()}")
         elif name == "calls":
             counts = ", ".join(f"{label or '(blank)'} {count}" for label, count in value.items())
             print(f"calls: {counts or 'none'}")
-        elif name not in ("blocks", "problems"):
+        elif name == "stretches":
+            print(*(f"from {at} s: {start}" for at, start in value.items()), sep="\n")
+        elif name not in ("blocks", "unannotated", "notes", "problems"):
             print(f"{name}: {'unknown' if value is None else value}")
-    if found["problems"]:
-        print("\nProblems:", *found["problems"], sep="\n- ")
+    for heading in ("notes", "problems"):
+        if found[heading]:
+            print(f"\n{heading.capitalize()}:", *found[heading], sep="\n- ")
 
 
 def print_window_scores(scores: "WindowScores", *, as_json: bool) -> None:
@@ -100,6 +109,22 @@ def _blocks_table(blocks: Mapping[str, Any]) -> "pd.DataFrame":
     table = pd.concat([sizes, calls], axis=1)
     totals = table.sum().to_frame("total").T.astype(table.dtypes)
     return pd.concat([table, totals])
+
+
+def _beside_expected(blocks: Mapping[str, Any], expected: Mapping[str, Any]) -> "pd.DataFrame":
+    import pandas as pd
+
+    def figures(block: Mapping[str, Any]) -> dict[str, int]:
+        return {"files": block["files"], "hours": round(block["hours"]), **block["calls"]}
+
+    rows = {}
+    for name, whole in expected.items():
+        found = figures(blocks[name]) if name in blocks else {}
+        rows[name] = {
+            what: f"{found.get(what, 0)}/{count}{' ' if found.get(what, 0) == count else '*'}"
+            for what, count in figures(whole).items()
+        }
+    return pd.DataFrame.from_dict(rows, orient="index")
 
 
 def _table(table: "pd.DataFrame", decimals: int = 3) -> str:

@@ -25,7 +25,10 @@ def window_pool(
     pools = []
     for number, recording in enumerate(recordings):
         calls = recording.calls
-        calls = calls.assign(label=[apart.get(kind, kind) for kind in calls["call_type"]])
+        pairs = zip(calls["call_type"], calls["label"], strict=True)
+        calls = calls.assign(
+            label=[apart.get(kind, kind) if one != "?" else one for kind, one in pairs]
+        )
         labels = label_windows(calls, recording.duration_s, classes=list(apart.values()))
         flags = labels.drop(columns=["start_s", "partial"]).to_numpy()
         usable = np.flatnonzero(flags.any(axis=1))

@@ -25,11 +25,12 @@ def mistakes(fold: Fold, data: Data = None) -> Figure:
     if data is None and not fold.simulated:
         raise InputError(f"Give the folder {fold.record['data']['name']!r}, which holds the audio.")
     root = data.path if isinstance(data, Dataset) else Path(data or default_data())
+    channel = fold.record["data"].get("reading", {}).get("channel", 1)
     with figure(2, _EACH, size=(8.5, 5.6), source=source_of(fold), sharey=True) as (fig, axes):
         fig.suptitle(literal(f"{fold.model_name} on {fold.block}"))
         for row, (kind, worst) in zip(axes, worst_windows(fold.scores).items(), strict=True):
             for ax, window in zip(row, worst.itertuples(), strict=False):
-                samples = decode(root / window.file)[0]
+                samples = decode(root / window.file, channel)[0]
                 draw_spectrogram(ax, samples, window.start_s, window.start_s + WINDOW_S)
                 title = f"{kind}: {window.label}, score {window.score:.2g}"
                 ax.set_title(literal(title), fontsize=10)

@@ -33,8 +33,9 @@ def metrics(run: Run | pd.DataFrame) -> Figure:
 
     `run` is a run, or rows as in `results.csv`, which may be pooled from several machines.
     """
+    budgets: dict[str, int] = {}
     if isinstance(run, pd.DataFrame):
-        source, budgets = _source_of_rows(run), {}
+        source = _source_of_rows(run)
         results = run.astype({"model": str, "block": str})
     else:
         results, source, budgets = run.results, source_of(run[0]), run.budgets

@@ -1,6 +1,7 @@
 """The paper's Figure S1: the truth and the predictions over time."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,7 @@ def timelines(folds: Sequence[Fold], block: str, *, bin_s: float = 3600) -> Figu
 
     def shares(fold: Fold, kind: str) -> pd.DataFrame:
         windows = fold.scores[fold.scores["partial"] == 0]
-        at_s = windows["file"].map(starts_s) + windows["start_s"]
+        at_s = windows["file"].map(starts_s) + windows["start_s"] + _gaps_before(windows, fold)
         table = shares_over_time(windows[[f"{kind}_{name}" for name in names]], at_s, bin_s)
         return table.set_axis(names, axis=1).set_axis(
             table.index / (_DAY_S if on_calendar else 3600)
@@ -59,6 +60,19 @@ def timelines(folds: Sequence[Fold], block: str, *, bin_s: float = 3600) -> Figu
         )
         fig.legend(handles=axes[0].lines, loc="outside right upper", frameon=False)
     return fig
+
+
+def _gaps_before(windows: pd.DataFrame, fold: Fold) -> pd.Series:
+    """Return the seconds that a duty cycle within its file has skipped before each window."""
+    gaps = pd.Series(0.0, windows.index)
+    for file in fold.record["files"]:
+        if "stretches" in file:
+            own = windows.loc[windows["file"] == file["file"], "start_s"]
+            offsets = np.array([offset_s for offset_s, _ in file["stretches"]])
+            starts = [datetime.fromisoformat(start).timestamp() for _, start in file["stretches"]]
+            skipped = np.array(starts) - starts[0] - offsets
+            gaps[own.index] = skipped[np.searchsorted(offsets, own, "right") - 1]
+    return gaps
 
 
 def _file_starts(fold: Fold) -> tuple[pd.Series, bool]:

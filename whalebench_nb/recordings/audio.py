@@ -1,37 +1,52 @@
 """Audio files at any rate, read in blocks and brought to 250 Hz."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
 import soxr
 from numpy.typing import NDArray
 
-from ..errors import InputError, warn
+from ..errors import InputError, check_channel, warn
 from ..windows import RATE
-from .wav_header import length_fault
+from .clock import Stretch
+from .headers import Header, harp_stretches, read_header
+from .problems import Problem
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".aif", ".aiff", ".ogg", ".mp3")
-_BLOCK = 2**18  # frames
+AUDIO_SUFFIXES = (".wav", ".flac", ".aif", ".aiff", ".aifc", ".ogg", ".mp3", ".rf64")
+RATES = (10, 2_000_000)  # Hz
+MOST_CHANNELS, MOST_DAYS = 256, 400
+_BLOCK, _BLOCK_VALUES = 2**18, 2**21  # frames, and samples of all channels
+_SAMPLE_BYTES = {"PCM_U8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
+_UNKNOWN_LENGTH = 2**63 - 1
 
 
 @dataclass(frozen=True)
 class AudioInfo:
-    """An audio file as it lies on disk. `fault` says how its header is wrong, if it is."""
+    """An audio file as it lies on disk, with what is wrong in it. Only HARP's has `stretches`."""
 
     rate: int
     channels: int
     frames: int
-    fault: str | None
+    stretches: tuple[Stretch, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    recovered: bool = False
 
     @property
     def n_samples(self) -> int:
         """The length at 250 Hz."""
         return (2 * self.frames * RATE + self.rate) // (2 * self.rate)
+
+    @property
+    def duration_s(self) -> float:
+        """The length at 250 Hz, in seconds."""
+        return self.n_samples / RATE
 
 
 def read_audio(path: str | os.PathLike[str], *, channel: int = 1) -> NDArray[np.float32]:
@@ -40,7 +55,7 @@ def read_audio(path: str | os.PathLike[str], *, channel: int = 1) -> NDArray[np.
     Parameters
     ----------
     path : path
-        A WAV or FLAC file at any rate.
+        A WAV, FLAC, AIFF, OGG or MP3 file at any rate. It is read in blocks.
     channel : int
         Counted from 1, as in Raven.
 
@@ -49,45 +64,64 @@ def read_audio(path: str | os.PathLike[str], *, channel: int = 1) -> NDArray[np.
     float32 array, shape (n,)
         Full scale is 1. Nothing is filtered out but what 250 Hz cannot hold.
     """
-    samples, info = decode(Path(path), channel)
-    if info.fault:
-        warn(f"{path}: {info.fault}")
+    samples, info = decode(Path(path), check_channel(channel))
+    for problem in info.problems:
+        warn(problem.message)
     return samples
 
 
 def decode(path: Path, channel: int = 1) -> tuple[NDArray[np.float32], AudioInfo]:
     """Return a channel at 250 Hz, and what the file was like."""
-    with _open(path) as sound:
+    with _open(path) as (sound, claimed):
         blocks = _blocks(sound, path, channel)
         if sound.samplerate != RATE:
             blocks = _resampled(blocks, sound.samplerate)
         samples = np.concatenate(list(blocks))
-        info = _info(sound, path)
+        info = _as_read(claimed, sound.tell(), path)
     missing = max(0, info.n_samples - len(samples))  # the resampler may round the other way
     return np.pad(samples[: info.n_samples], (0, missing)), info
 
 
-def check_audio(path: Path) -> AudioInfo:
+def check_audio(path: Path, channel: int = 1) -> AudioInfo:
     """Read a file to its end, since a damaged one can have a sound header, and describe it."""
-    with _open(path) as sound:
-        for _ in _blocks(sound, path, 1):
+    with _open(path) as (sound, claimed):
+        for _ in _blocks(sound, path, channel):
             pass
-        return _info(sound, path)
+        return _as_read(claimed, sound.tell(), path)
 
 
-def _info(sound: soundfile.SoundFile, path: Path) -> AudioInfo:
-    """Describe a file that has been read to its end."""
-    return AudioInfo(sound.samplerate, sound.channels, sound.tell(), length_fault(path))
+def probe_audio(path: Path) -> AudioInfo:
+    """Describe a file by its header alone."""
+    with _open(path) as (_, claimed):
+        return claimed
+
+
+def _as_read(claimed: AudioInfo, frames: int, path: Path) -> AudioInfo:
+    """Set the true length, which for a compressed file shows only at its end."""
+    problems = claimed.problems
+    if claimed.frames - frames > claimed.rate and claimed.frames != _UNKNOWN_LENGTH:
+        lengths = f"{frames / claimed.rate:.1f} of its {claimed.frames / claimed.rate:.1f} s"
+        problems += (Problem(f"{path}: cut short: {lengths} are there."),)
+    stretches = tuple(one for one in claimed.stretches if one.offset_s < frames / claimed.rate)
+    return replace(claimed, frames=frames, stretches=stretches, problems=problems)
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[soundfile.SoundFile]:
+def _open(path: Path) -> Iterator[tuple[soundfile.SoundFile, AudioInfo]]:
     try:
-        with path.open("rb") as file:
-            if not file.read(1):
-                raise InputError(f"{path}: the file is empty (0 bytes).")
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path}: not a file.")
+        if not path.stat().st_size:
+            raise InputError(f"{path}: the file is empty (0 bytes).")
+        header = read_header(path)
         with soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path) as sound:
-            yield sound
+            info = _claims(sound, header, path)
+            if header is None or not info.recovered:
+                yield sound, info
+                return
+            form = (sound.samplerate, sound.channels, sound.subtype, "LITTLE", "RAW")
+            with _Tail(path, header.offset) as tail, soundfile.SoundFile(tail, "r", *form) as raw:
+                yield raw, replace(info, frames=raw.frames)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
     except soundfile.LibsndfileError as error:
@@ -95,18 +129,70 @@ def _open(path: Path) -> Iterator[soundfile.SoundFile]:
         raise InputError(f"{path}: not audio, or damaged ({cause}).") from None
 
 
+def _claims(sound: soundfile.SoundFile, header: Header | None, path: Path) -> AudioInfo:
+    """Check what a header claims against the limits and against the file's size."""
+    rate, channels, frames = sound.samplerate, sound.channels, sound.frames
+    if not RATES[0] <= rate <= RATES[1]:
+        raise InputError(f"{path}: claims {rate:,} Hz, outside {RATES[0]} to {RATES[1]:,} Hz.")
+    if channels > MOST_CHANNELS:
+        raise InputError(
+            f"{path}: claims {channels:,} channels, over the limit of {MOST_CHANNELS}."
+        )
+    if MOST_DAYS * 86_400 * rate < frames < _UNKNOWN_LENGTH:
+        raise InputError(f"{path}: claims a length over the limit of {MOST_DAYS} days.")
+    if header is None:
+        return AudioInfo(rate, channels, frames)
+
+    width, problems = _SAMPLE_BYTES.get(sound.subtype), []
+    stretches: tuple[Stretch, ...] = ()
+    declared, present = header.declared, header.present
+    recovered = present > declared and header.is_wav and width is not None
+    if present < declared:
+        sizes = f"{present:,} of its {declared:,} bytes of audio"
+        problems.append(Problem(f"{path}: cut short: {sizes} are there."))
+    elif present > declared:
+        sizes = f"declares {declared:,} bytes of audio where {present:,} follow"
+        outcome = "All of them are read." if recovered else "The rest is not read."
+        problems.append(Problem(f"{path}: its header {sizes}. {outcome}", failed=not recovered))
+    if header.harp is not None and width:
+        try:
+            speed = rate * channels * width
+            stretches = harp_stretches(header.harp, channels=channels, bytes_a_second=speed)
+        except ValueError as error:
+            outcome = "Gaps in the recording cannot be seen."
+            problems.append(Problem(f"{path}: its harp chunk is damaged ({error}). {outcome}"))
+    return AudioInfo(rate, channels, frames, stretches, tuple(problems), recovered)
+
+
+class _Tail(io.FileIO):
+    """A file from `offset` on, so that its samples can be read past a wrong header."""
+
+    def __init__(self, path: Path, offset: int) -> None:
+        super().__init__(path)
+        self._offset = offset
+        self.seek(0)
+
+    def seek(self, position: int, whence: int = os.SEEK_SET, /) -> int:
+        shift = self._offset if whence == os.SEEK_SET else 0
+        return super().seek(position + shift, whence) - self._offset
+
+    def tell(self) -> int:
+        return self.seek(0, os.SEEK_CUR)
+
+
 def _blocks(sound: soundfile.SoundFile, path: Path, channel: int) -> Iterator[NDArray[np.float32]]:
     if not 1 <= channel <= sound.channels:
         raise InputError(
             f"{path}: there is no channel {channel}. It has {sound.channels}, counted from 1."
         )
-    while len(block := sound.read(_BLOCK, dtype="float32", always_2d=True)[:, channel - 1]):
+    buffer: Any = np.empty((min(_BLOCK, _BLOCK_VALUES // sound.channels), sound.channels), "f4")
+    while len(block := sound.read(out=buffer)[:, channel - 1].copy()):
         if not (finite := np.isfinite(block)).all():
             at_s = (sound.tell() - len(block) + finite.argmin()) / sound.samplerate
             raise InputError(f"{path}: the sample at {at_s:.3f} s is not a number.")
-        yield np.ascontiguousarray(block)
+        yield block
     if sound.tell() == 0:
-        raise InputError(f"{path}: {length_fault(path) or 'the file holds no samples.'}")
+        raise InputError(f"{path}: the file holds no samples.")
 
 
 def _resampled(blocks: Iterator[NDArray[np.float32]], rate: int) -> Iterator[NDArray[np.float32]]:

@@ -1,130 +1,240 @@
-"""Reads `DATA/<block>/` folders: finds the files, and gives each recording its calls.
+"""Reads a data folder: finds the files, and gives each recording its calls and its block.
 
 Every file and every row is either used or named in a `Problem`.
 """
 
 import hashlib
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
 from ..errors import InputError
+from ..labels import EXCLUDED
 from ..progress import progress
-from ..windows import RATE, WINDOW
-from .audio import AUDIO_SUFFIXES, AudioInfo, check_audio
-from .clock import start_from_name
-from .pairing import pair_tables
-from .raven import TABLE_SUFFIXES
-from .recording import Dataset, Problem, Recording
+from ..windows import WINDOW
+from .audio import AudioInfo, check_audio
+from .blocks import name_blocks
+from .clock import Stretch
+from .finding import stretches_of
+from .layouts import Layout, find_layout
+from .pairing import Pairing
+from .problems import Problem, of_rows, some_of
+from .reading import Reading
+from .recording import Dataset, Recording
+from .reviewed import Span, read_reviewed, unreviewed
+from .selecting import on_other_channels, within_audio
+from .tables.rows import one_spelling
+from .tables.timing import timed
 
-_ROUNDING_S = 0.5  # by which a box may pass the end of its file unremarked
-_TO_CONVERT = {
-    **dict.fromkeys((".sud", ".wac", ".w4v"), "a recorder's own format. Convert it to WAV."),
-    **dict.fromkeys((".xlsx", ".xls", ".ods"), "a spreadsheet workbook. Save it as CSV."),
-}
+REVIEWED = "reviewed.csv"
+_CALL_COLUMNS = ["start_s", "end_s", "low_hz", "high_hz", "label"]
 
 
-def read_dataset(path: str | os.PathLike[str]) -> Dataset:
-    """Read a folder that has a subfolder for each block, with audio and Raven tables in it.
+def read_dataset(path: str | os.PathLike[str], reading: Reading | None = None) -> Dataset:
+    """Read a folder of audio and annotation tables.
 
     A file that cannot be used does not stop the rest: it is listed in `problems`.
     """
     root = Path(path)
     if not root.is_dir():
         raise InputError(f"{root}: {'not a folder' if root.exists() else 'no such folder'}.")
-    problems: list[Problem] = []
-    by_block: dict[str, list[Path]] = {}
-    for file in _walk(root, problems):
-        suffix, (block, *inside) = file.suffix.lower(), file.relative_to(root).parts
-        if suffix in _TO_CONVERT:
-            problems.append(Problem(f"{file}: {_TO_CONVERT[suffix]}", failed=bool(inside)))
-        elif inside and suffix in AUDIO_SUFFIXES + TABLE_SUFFIXES:
-            by_block.setdefault(block, []).append(file)
-        elif suffix in AUDIO_SUFFIXES or file.name.lower().endswith(".selections.txt"):
-            problems.append(Problem(f"{file}: left out, as it is not inside a block's folder."))
-
-    blocks = {}
-    for block, files in progress(sorted(by_block.items()), "Reading", unit="block"):
-        if recordings := _read_block(root, block, files, problems):
-            blocks[block] = recordings
-    return Dataset(root, blocks, problems)
+    return _Reader(root, reading or Reading()).read()
 
 
-def _walk(folder: Path, problems: list[Problem], above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Yield the files under `folder` in a fixed order, following links but not in circles."""
-    if (real := folder.resolve()) in above:
-        return
-    try:
-        entries = sorted(folder.iterdir(), key=lambda entry: entry.name)
-    except OSError as error:
-        problems.append(Problem(f"{folder}: {error.strerror}."))
-        return
-    for entry in entries:
-        if entry.name.startswith(".") or entry.name == "__MACOSX":
-            continue
-        if entry.is_dir():
-            yield from _walk(entry, problems, (*above, real))
-        else:
-            yield entry
+class _Reader:
+    """The steps of reading one folder, and what they have had to say."""
 
+    def __init__(self, root: Path, reading: Reading) -> None:
+        self.root, self.reading = root, reading
+        self.problems: list[Problem] = []
+        self.notes: list[str] = []
+        self.unannotated: list[Path] = []
 
-def _read_block(
-    root: Path, block: str, files: list[Path], problems: list[Problem]
-) -> list[Recording]:
-    audio = [file for file in files if file.suffix.lower() in AUDIO_SUFFIXES]
-    tables = [file for file in files if file.suffix.lower() in TABLE_SUFFIXES]
-    recordings = []
-    paired = pair_tables(audio, tables, problems)
-    for path, selections in progress(paired.items(), block, unit="file"):
-        try:
-            info = check_audio(path)
-            calls = _calls_within(path, info, selections, problems)
-        except InputError as error:
-            problems.append(Problem(str(error)))
-            continue
-        if info.fault:
-            problems.append(Problem(f"{path}: {info.fault}"))
-        if info.n_samples < WINDOW:
-            problems.append(Problem(f"{path}: shorter than a 15 s window.", failed=False))
-        name, duration_s = path.relative_to(root).as_posix(), info.n_samples / RATE
+    def read(self) -> Dataset:
+        layout = find_layout(self.root, self.problems, as_one=self.reading.block_by != "folder")
+        pairing, reviewed = self._read_tables(layout)
+        rows = pairing.rows(analysts_first=True)
+        infos = self._read_audio(self._looked_at(layout, pairing, rows, reviewed))
+        stretches = {one: stretches_of(Path(one), infos[one], self.reading.clock) for one in infos}
+        rates = {audio: info.rate for audio, info in infos.items()}
+        rows = timed(rows[rows["audio"].isin(infos)], rates, stretches, self.problems)
+        for audio in self._untrusted(rows, infos):
+            del infos[audio]
+        rows = rows[rows["audio"].isin(infos)]
+        labels, respelt = one_spelling(rows["label"])
+        self.notes += respelt
+        rows = within_audio(rows.assign(label=labels), infos, self.reading.channel, self.problems)
+        if reviewed is not None:
+            rows = self._in_spans(rows, reviewed)
+
+        blocks = defaultdict(list)
+        rows_of = dict(iter(rows[_CALL_COLUMNS].groupby(rows["audio"])))
+        for path, block in self._blocks(layout, {one: stretches[one] for one in infos}).items():
+            audio, spans = str(path), None if reviewed is None else reviewed[path]
+            calls = rows_of.get(audio, rows[_CALL_COLUMNS][:0])
+            recording = self._recording(path, block, infos[audio], stretches[audio], calls, spans)
+            blocks[block].append(recording)
+        problems = list(dict.fromkeys(self.problems))
+        blocks_in_order = dict(sorted(blocks.items()))
+        return Dataset(
+            self.root, blocks_in_order, problems, self.reading, self.notes, self.unannotated, layout
+        )
+
+    def _read_tables(self, layout: Layout) -> tuple[Pairing, dict[Path, list[Span]] | None]:
+        spans = self.reading.reviewed
+        if spans is None and (self.root / REVIEWED).is_file():
+            spans = self.root / REVIEWED
+            self.notes.append(f"Only the spans in {spans} count as reviewed.")
+        reviewed = None
+        if spans is not None:
+            reviewed = read_reviewed(spans, layout.sources, self.reading, self.problems)
+
+        pairing = Pairing(layout.sources, self.reading, self.problems)
+        with_audio = [source for source in layout.sources if source.audio]
+        # In a folder that is one mooring, the tables may have a subfolder of any name.
+        is_one = len(with_audio) == 1 and self.reading.block_by != "folder"
+        tables = [
+            *(
+                (table, with_audio[0] if is_one else source)
+                for source in layout.sources
+                for table in source.tables
+            ),
+            *((table, None) for table in layout.loose_tables),
+        ]
+        for table, home in progress(tables, "Reading tables", unit="table"):
+            if not (spans and table.exists() and table.samefile(spans)):
+                pairing.read(table, home)
+        if pairing.label_columns:
+            columns = some_of(map(repr, sorted(pairing.label_columns)))
+            self.notes.append(f"Labels are from the column {columns}.")
+        return pairing, reviewed
+
+    def _looked_at(
+        self,
+        layout: Layout,
+        pairing: Pairing,
+        rows: pd.DataFrame,
+        reviewed: dict[Path, list[Span]] | None,
+    ) -> Iterator[Path]:
+        """Yield the audio that is known to be annotated, and name the rest."""
+        with_rows = set(rows["audio"])
+        for source in layout.sources:
+            # A site-year none of whose rows finds its audio must not turn into pure noise.
+            throughout = source.layout != "own" and not with_rows.isdisjoint(map(str, source.audio))
+            throughout |= source.layout != "own" and pairing.are_empty(source.tables)
+            left_out: dict[tuple[str, bool], list[Path]] = defaultdict(list)
+            for path in source.audio:
+                has_table = throughout or path in pairing.covered
+                if path in pairing.spoilt:
+                    left_out["a table of it cannot be used", True].append(path)
+                elif reviewed is not None and path not in reviewed:
+                    left_out["it is in no reviewed span", False].append(path)
+                elif has_table or reviewed is not None:
+                    if not has_table:
+                        left_out["", False].append(path)
+                    yield path
+                else:
+                    advice = "if it holds no calls, list it as reviewed or give it an empty table"
+                    left_out[f"no table covers it ({advice})", True].append(path)
+                    self.unannotated.append(path)
+            for (why, failed), paths in left_out.items():
+                what = f"left out, as {why}" if why else "reviewed and with no table, so all Noise"
+                self._say_of(paths, what, failed=failed)
+
+    def _say_of(self, paths: list[Path], what: str, *, failed: bool) -> None:
+        if len(paths) == 1:
+            self.problems.append(Problem(f"{paths[0]}: {what}.", failed))
+        elif paths:
+            names = some_of(path.relative_to(self.root).as_posix() for path in paths)
+            message = f"{self.root}: each of {len(paths):,} recordings is {what}: {names}."
+            self.problems.append(Problem(message, failed))
+
+    def _read_audio(self, paths: Iterator[Path]) -> dict[str, AudioInfo]:
+        infos = {}
+        for path in progress(list(paths), "Reading audio", unit="file"):
+            try:
+                infos[str(path)] = info = check_audio(path, self.reading.channel)
+            except InputError as error:
+                self.problems.append(Problem(str(error)))
+                continue
+            self.problems += info.problems
+        short = [Path(audio) for audio, info in infos.items() if info.n_samples < WINDOW]
+        self._say_of(short, "shorter than a 15 s window", failed=False)
+        return infos
+
+    def _untrusted(self, rows: pd.DataFrame, infos: dict[str, AudioInfo]) -> set[str]:
+        """Return the recordings with a bad row, which may be a call, or none on the channel."""
+        faulty = rows[rows["fault"] != ""]
+        for (_, fault), same in faulty.groupby(["table", "fault"], sort=False):
+            self.problems += of_rows(same, fault, failed=True)
+        spoilt = list(map(Path, faulty["audio"].unique()))
+        self._say_of(spoilt, "left out, as a row of its table cannot be used", failed=True)
+        channel = self.reading.channel
+        elsewhere = on_other_channels(rows, infos, channel).groupby(rows["audio"]).all()
+        unheard = list(map(Path, elsewhere.index[elsewhere]))
+        why = f"left out, as none of its selections is on channel {channel}"
+        self._say_of(unheard, why, failed=True)
+        return set(map(str, spoilt + unheard))
+
+    def _in_spans(self, rows: pd.DataFrame, reviewed: dict[Path, list[Span]]) -> pd.DataFrame:
+        inside = [
+            any(
+                start <= row.end_s and row.start_s <= end
+                for start, end in reviewed[Path(row.audio)]
+            )
+            for row in rows.itertuples()
+        ]
+        outside = rows.loc[[not one for one in inside]]
+        self.problems += of_rows(outside, "left out, as it is in no reviewed span", failed=False)
+        return rows.loc[inside]
+
+    def _blocks(self, layout: Layout, stretches: dict[str, tuple[Stretch, ...]]) -> dict[Path, str]:
+        sources = {path: source.name for source in layout.sources for path in source.audio}
+        starts = {Path(one): own[0].start_utc if own else None for one, own in stretches.items()}
+        blocks = name_blocks(self.root, sources, starts, self.reading.block_by)
+        advice = "Give --time-format or --timezone"
+        if undated := [path for path, start in starts.items() if start is None]:
+            if undated[0] in blocks:
+                self.notes.append(
+                    f"The start of {len(undated):,} of {len(starts):,} recordings is unknown, as "
+                    f"for {undated[0].name}, so they have no UTC. {advice} if their names hold it."
+                )
+            else:
+                why = f"left out, as its start is unknown ({advice.lower()})"
+                self._say_of(undated, why, failed=True)
+        return blocks
+
+    def _recording(
+        self,
+        path: Path,
+        block: str,
+        info: AudioInfo,
+        stretches: tuple[Stretch, ...],
+        calls: pd.DataFrame,
+        spans: list[Span] | None,
+    ) -> Recording:
+        excluded = [(one.offset_s, one.offset_s) for one in stretches[1:]]
+        excluded += [] if spans is None else unreviewed(spans, info.duration_s)
+        if excluded:
+            marks = pd.DataFrame(excluded, columns=["start_s", "end_s"], dtype=float)
+            marks = marks.assign(label=EXCLUDED)
+            calls = (
+                pd.concat([calls, marks]) if len(calls) else marks.reindex(columns=calls.columns)
+            )
+            calls = calls.sort_values(["start_s", "end_s"], kind="stable")
         with path.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        start = start_from_name(path.name)
-        recordings.append(Recording(path, name, block, duration_s, start, calls, sha256))
-    return recordings
-
-
-def _calls_within(
-    path: Path, info: AudioInfo, selections: pd.DataFrame, problems: list[Problem]
-) -> pd.DataFrame:
-    """Keep the selections that lie in the audio, once each, and cut them at its end."""
-
-    def without(unwanted: pd.Series, why: str, *, failed: bool = True) -> pd.DataFrame:
-        for table, rows in selections[unwanted].groupby("table"):
-            more = f" and {len(rows) - 1} more" if len(rows) > 1 else ""
-            where = f"{table}, line {rows['line'].iloc[0]}{more}"
-            problems.append(Problem(f"{where}: left out, {why}.", failed))
-        return selections[~unwanted]
-
-    duration_s = info.n_samples / RATE
-    # A mono file cut from an array keeps its old channel number in the table.
-    elsewhere = (selections["channel"] != 1) & (info.channels > 1)
-    if len(selections) and elsewhere.all():
-        raise InputError(f"{path}: left out, as none of its selections is on channel 1.")
-    selections = without(elsewhere, "as only channel 1 is read", failed=False)
-    late = selections["start_s"] >= duration_s
-    selections = without(late, f"as {path.name} ends before it, at {duration_s:g} s")
-    repeated = selections.duplicated(["start_s", "end_s", "low_hz", "high_hz", "label"])
-    selections = without(repeated, "as it repeats another selection", failed=False)
-
-    if cut := int((selections["end_s"] > duration_s + _ROUNDING_S).sum()):
-        message = f"{path}: calls that run past its end, and are cut there: {cut}."
-        problems.append(Problem(message, failed=False))
-
-    calls = selections.assign(
-        end_s=selections["end_s"].clip(upper=duration_s), call_type=selections["label"]
-    )
-    calls = calls[["start_s", "end_s", "low_hz", "high_hz", "label", "call_type"]]
-    return calls.sort_values(["start_s", "end_s"], kind="stable", ignore_index=True)
+        return Recording(
+            path,
+            path.relative_to(self.root).as_posix(),
+            block,
+            info.duration_s,
+            stretches[0].start_utc if stretches else None,
+            calls.assign(call_type=calls["label"]).reset_index(drop=True),
+            sha256,
+            self.reading.channel,
+            info,
+        )

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -12,8 +12,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..windows import to_samples
-from .audio import decode
+from ..windows import RATE, to_samples
+from .audibility import inaudible
+from .audio import AudioInfo, decode
+from .layouts import Layout
+from .problems import Problem
+from .reading import Reading
 
 SIMULATED_PREFIX = "sim-"
 
@@ -42,8 +46,12 @@ class Recording:
     calls : DataFrame
         A row a call: `start_s`, `end_s`, `low_hz`, `high_hz`, `label` and `call_type`.
         `call_type` is the label as annotated; `label` is its class, after any merge.
+        A row whose label is not among the classes is no call to learn from: `(excluded)`, for
+        one, marks audio that nobody reviewed, or a gap in a HARP file.
     sha256 : str
         The hash of the audio file.
+    channel : int
+        The channel that is read, counted from 1.
     """
 
     path: Path
@@ -53,27 +61,37 @@ class Recording:
     start_utc: datetime | None
     calls: pd.DataFrame = field(repr=False)
     sha256: str = field(repr=False)
+    channel: int = 1
+    info: AudioInfo = field(default=AudioInfo(RATE, 1, 0), repr=False)
 
     def samples(self) -> NDArray[np.float32]:
         """Read the audio at 250 Hz. Nothing is kept, so that a whole library fits in memory."""
-        return decode(self.path)[0]
-
-
-@dataclass(frozen=True)
-class Problem:
-    """Something in a data folder that is not used as it stands. `failed` if data is lost by it."""
-
-    message: str
-    failed: bool = True
+        return decode(self.path, self.channel)[0]
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """The annotated recordings of a data folder, by block, and what was wrong in it."""
+    """The annotated recordings of a data folder, by block, and what was wrong in it.
+
+    Attributes
+    ----------
+    blocks : dict
+        Each block's recordings.
+    problems : list
+        What is not used as it stands: each has a `message`, and is `failed` if data is lost by it.
+    notes : list of str
+        How the folder was understood.
+    unannotated : list of Path
+        The audio that is left out because no table covers it.
+    """
 
     path: Path
     blocks: dict[str, list[Recording]] = field(repr=False)
     problems: list[Problem] = field(repr=False)
+    reading: Reading = field(repr=False)
+    notes: list[str] = field(repr=False)
+    unannotated: list[Path] = field(repr=False)
+    layout: Layout = field(repr=False)
 
     @property
     def recordings(self) -> list[Recording]:
@@ -102,5 +120,18 @@ class Dataset:
             times = (to_samples(calls[name]).tolist() for name in ("start_s", "end_s"))
             bands = (map("{:.2f}".format, calls[name]) for name in ("low_hz", "high_hz"))
             boxes = sorted(zip(*times, *bands, calls["call_type"], strict=True))
-            digest.update(json.dumps([recording.file, recording.sha256, boxes]).encode())
+            entry = [recording.file, recording.sha256, boxes, *_otherwise_read(recording)]
+            digest.update(json.dumps(entry).encode())
         return digest.hexdigest()
+
+
+def _otherwise_read(recording: Recording) -> Iterator[str]:
+    """Yield what sets a recording apart from the same file read plainly, if anything does."""
+    if recording.block != recording.file.partition("/")[0]:
+        yield f"block {recording.block}"
+    if recording.channel != 1:
+        yield f"channel {recording.channel}"
+    if recording.info.recovered:
+        yield "read past its header"
+    if inaudible(recording.calls, recording.info.rate).any():
+        yield "some calls inaudible"

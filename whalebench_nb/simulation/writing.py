@@ -13,8 +13,8 @@ import soundfile
 from ..cache import cache_folder
 from ..errors import InputError, check_seed
 from ..progress import progress
-from ..recordings.raven import write_selections
 from ..recordings.recording import SIMULATED_PREFIX
+from ..recordings.tables.raven import write_selections
 from ..storage import atomic, read_json, write_json
 from ..windows import RATE
 from .bouts import plan_calls

@@ -10,14 +10,17 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..errors import InputError
+from ...errors import InputError
+from ..clock import Clock
 
-_HEADER_WITHIN = 20  # lines
-_SEPARATORS = "\t;,|"
-_PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+MOST_BYTES, MOST_LINES, MOST_COLUMNS, MOST_CELLS = 500_000_000, 5_000_000, 2_000, 100_000_000
+LONGEST_LINE = 100_000  # characters
+HEADER_WITHIN = 20  # lines
+SEPARATORS = "\t;,|"
+_PLAIN = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,' \u2019])\d{3}(\1\d{3})*((?!\1)[.,]\d*)?")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -37,12 +40,16 @@ def column_key(name: str) -> str:
 
 @dataclass(frozen=True)
 class TextTable:
-    """Rows of text cells under a header, each with its line number in the file."""
+    """Rows of text cells under a header, each with its line number in the file.
+
+    `faults` gathers, by line, the first thing found wrong as the cells are interpreted.
+    """
 
     path: Path
     header: list[str]
     rows: list[list[str]]
     lines: list[int]
+    faults: dict[int, str] = field(default_factory=dict)
 
     def find(self, *names: str) -> list[int]:
         """Return the columns that have one of `names`, in the order of `names`."""
@@ -63,57 +70,87 @@ class TextTable:
         return ["" if column is None else row[column] for row in self.rows]
 
     def numbers(self, column: int | None, *, required: bool = False) -> list[float]:
-        """Return a column's numbers, with NaN for blanks unless every cell is `required`."""
+        """Return a column's numbers. A blank is NaN, and a fault if every cell is `required`."""
         if column is None:
             return [math.nan] * len(self.rows)
         cells = [cell.replace("\u2212", "-") for cell in self.text(column)]
         marks = {_decimal_mark(cell) for cell in cells if not _EITHER.fullmatch(cell)}
         values = []
         for line, cell in zip(self.lines, cells, strict=True):
-            where = f"{self.path}, line {line}: {self.header[column]} is {cell!r}"
+            value = number(cell)
             if _EITHER.fullmatch(cell) and marks - {"", _decimal_mark(cell)}:
-                raise InputError(
-                    f"{where}, where other rows use another decimal mark, so it could be either "
-                    "of two numbers. Save the table without thousands separators."
-                )
-            value = _number(cell)
-            is_blank = cell.casefold() in ("", "na", "n/a", "nan", "null", "-")
-            if not math.isfinite(value) and (required or not is_blank):
-                raise InputError(f"{where}, which is not a number.")
-            values.append(value)
+                why = "could be either of two numbers, as other rows use another decimal mark"
+                self.fault(line, column, cell, f"{why}. Save it without thousands separators")
+            elif not math.isfinite(value) and (required or not is_blank(cell)):
+                self.fault(line, column, cell, "is not a number")
+            values.append(value if math.isfinite(value) else math.nan)
         return values
 
+    def times(self, column: int | None, clock: Clock) -> list[float]:
+        """Return a column's dates and times, in seconds since 1970."""
+        if column is None:
+            return [math.nan] * len(self.rows)
+        utc, values = "utc" in column_key(self.header[column]), []
+        for line, cell in zip(self.lines, self.text(column), strict=True):
+            try:
+                values.append(clock.in_cell(cell, utc=utc))
+            except ValueError as why:
+                self.fault(line, column, cell, str(why).rstrip("."))
+                values.append(math.nan)
+        return values
 
-def read_text_table(path: Path, *, is_header: Callable[[list[str]], bool], kind: str) -> TextTable:
-    """Read the table under the first line whose column keys satisfy `is_header`.
+    def fault(self, line: int, column: int, cell: str, why: str) -> None:
+        """Note what is wrong with a cell."""
+        self.faults.setdefault(line, f"{self.header[column]} is {cell[:60]!r}, which {why}")
 
-    `kind` describes the table, for the message when there is no such line.
-    """
-    lines = re.split(r"\r*\n|\r", read_text(path))
-    for number, line in enumerate(lines[:_HEADER_WITHIN], start=1):
-        for separator in _SEPARATORS:
-            header = _split(line, separator)
+
+def is_blank(cell: str) -> bool:
+    """Say whether a cell in a column of numbers is one of the ways to write nothing."""
+    return cell.casefold() in ("", "na", "n/a", "nan", "null", "-")
+
+
+def find_table(
+    path: Path, lines: list[str], is_header: Callable[[list[str]], bool]
+) -> TextTable | None:
+    """Read the table under the first line whose column keys satisfy `is_header`, if any does."""
+    for place, line in enumerate(lines[:HEADER_WITHIN], start=1):
+        headers = {separator: split(line, separator) for separator in SEPARATORS}
+        # A heading or two may hold another separator, but the true one parts the most.
+        for separator, header in sorted(headers.items(), key=lambda pair: -len(pair[1])):
             if is_header([column_key(heading) for heading in header]):
-                return _read_rows(path, header, lines, number, separator)
-    raise NoHeaderError(f"{path}: not {kind}.")
+                check_size(path, len(lines), max(map(len, lines)), len(header))
+                return _read_rows(path, header, lines, place, separator)
+    return None
+
+
+def check_size(path: Path, n_lines: int, longest: int, n_columns: int) -> None:
+    """Refuse a table that is far larger than any real one."""
+    sizes = {
+        "characters in a line": (longest, LONGEST_LINE),
+        "columns": (n_columns, MOST_COLUMNS),
+        "cells": (n_lines * n_columns, MOST_CELLS),
+    }
+    for what, (size, limit) in sizes.items():
+        if size > limit:
+            raise InputError(f"{path}: has {size:,} {what}, over the limit of {limit:,}.")
 
 
 def _read_rows(
-    path: Path, header: list[str], lines: list[str], number: int, separator: str
+    path: Path, header: list[str], lines: list[str], place: int, separator: str
 ) -> TextTable:
     table = TextTable(path, header, [], [])
-    while number < len(lines):
-        count = _lines_in_row(lines, number, separator)
-        row = _split("\n".join(lines[number : number + count]), separator)
+    while place < len(lines):
+        count = _lines_in_row(lines, place, separator)
+        row = split("\n".join(lines[place : place + count]), separator)
         if any(row[len(header) :]):
             raise InputError(
-                f"{path}, line {number + 1}: {len(row)} cells under {len(header)} headings."
+                f"{path}, line {place + 1}: {len(row)} cells under {len(header)} headings."
             )
         row = (row + [""] * len(header))[: len(header)]
         if any(row) and row != header:  # the header recurs in tables pasted together
             table.rows.append(row)
-            table.lines.append(number + 1)
-        number += count
+            table.lines.append(place + 1)
+        place += count
     return table
 
 
@@ -131,7 +168,8 @@ def _lines_in_row(lines: list[str], first: int, separator: str) -> int:
     return 1 if encloses_rows else reader.line_num
 
 
-def _split(line: str, separator: str) -> list[str]:
+def split(line: str, separator: str) -> list[str]:
+    """Return a line's cells, without their quotation marks and stray spaces."""
     cells = line.split(separator)
     if '"' in line:
         try:
@@ -143,14 +181,23 @@ def _split(line: str, separator: str) -> list[str]:
     return [" ".join(cell.split()) for cell in cells]
 
 
-def read_text(path: Path) -> str:
-    """Return a file's text, whichever of the usual encodings it is in."""
+def read_lines(path: Path) -> list[str]:
+    """Return a file's lines, whichever of the usual encodings and line ends it has."""
+    text = _decoded(path).replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    if (count := text.count("\n")) > MOST_LINES:
+        raise InputError(f"{path}: has {count:,} lines, over the limit of {MOST_LINES:,}.")
+    return text.split("\n")
+
+
+def _decoded(path: Path) -> str:
     try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path}: not a file.")
+        if (size := path.stat().st_size) > MOST_BYTES:
+            raise InputError(f"{path}: has {size:,} bytes, over the limit of {MOST_BYTES:,}.")
         raw = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
-    if not raw:
-        raise NoHeaderError(f"{path}: the file is empty (0 bytes). A table has at least a header.")
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path}: a spreadsheet workbook. Save it as CSV or tab-separated text.")
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -174,7 +221,8 @@ def _decimal_mark(cell: str) -> str:
     return marks[-1] if marks and marks.count(marks[-1]) == 1 else ""
 
 
-def _number(cell: str) -> float:
+def number(cell: str) -> float:
+    """Return a cell's number, with a decimal point or comma; NaN if it holds none."""
     if _PLAIN.fullmatch(cell):
         return float(cell.replace(",", "."))
     if grouped := _GROUPED.fullmatch(cell):

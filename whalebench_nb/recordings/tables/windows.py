@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..errors import InputError, warn
-from ..labels import NOISE, NOT_CLASSES
-from .text_table import column_key, read_text_table
+from ...errors import InputError, warn
+from ...labels import NOISE, NOT_CLASSES
+from .text import column_key, find_table, read_lines
 
 
 def _flag(cell: str) -> int | None:
@@ -22,11 +22,9 @@ def read_window_table(path: Path, *, classes: Sequence[str] = ()) -> pd.DataFram
 
     A heading that is one of `classes` but for its letter case is spelled as it is there.
     """
-    table = read_text_table(
-        path,
-        is_header=lambda keys: column_key(NOISE) in keys,
-        kind=f"a table of windows, as it has no column {NOISE!r}",
-    )
+    table = find_table(path, read_lines(path), lambda keys: column_key(NOISE) in keys)
+    if table is None:
+        raise InputError(f"{path}: not a table of windows, as it has no column {NOISE!r}.")
     skipped = {"", "unnamed0", *map(column_key, NOT_CLASSES)}
     spelling = {name.casefold(): name for name in (*classes, NOISE)}
     columns = {}

@@ -1,0 +1,98 @@
+"""Reads what any detector has found in a data set's recordings."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from ..errors import InputError, warn
+from .finding import stretches_of
+from .folders import REVIEWED
+from .layouts import Source, find_layout, walk
+from .pairing import Pairing
+from .problems import Problem, some_of
+from .recording import Dataset
+from .selecting import within_audio
+from .tables.formats import TABLE_SUFFIXES, is_named_by_raven, read_selections
+from .tables.rows import NoLabelColumnError, Selections
+from .tables.text import NoHeaderError
+from .tables.timing import timed
+
+
+def read_detections(path: Path, dataset: Dataset) -> pd.DataFrame:
+    """Return the detections in a table or a folder of tables, each with its `audio`.
+
+    A table or a row that cannot be read is an error: without it the score would be wrong.
+    """
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder.")
+    problems: list[Problem] = []
+    pairing = Pairing(dataset.layout.sources, dataset.reading, problems)
+    n_rows = n_tables = 0
+    for table, selections in _tables(path, dataset):
+        relative = table.relative_to(path) if path.is_dir() else Path(table.name)
+        at = dataset.path / relative
+        pairing.add(table, selections, _home(pairing, table, relative, at), at)
+        n_rows, n_tables = n_rows + len(selections.rows), n_tables + 1
+    if not n_tables:
+        raise InputError(f"{path}: holds no table of detections.")
+
+    rows = pairing.rows()
+    for problem in pairing.unplaced:
+        raise InputError(problem.message)
+    if n_rows and rows.empty:
+        cause = "".join(f" {one.message}" for one in problems[-1:])
+        raise InputError(f"{path}: none of its detections is in {dataset.path}.{cause}")
+    infos = {str(one.path): one.info for one in dataset.recordings}
+    stretches = {one: stretches_of(Path(one), infos[one], dataset.reading.clock) for one in infos}
+    rates = {audio: info.rate for audio, info in infos.items()}
+    rows = timed(rows[rows["audio"].isin(infos)], rates, stretches, problems)
+    for row in rows[rows["fault"] != ""].itertuples():
+        raise InputError(f"{row.table}, line {row.line}: {row.fault}.")
+    rows = within_audio(rows, infos, dataset.reading.channel, problems)
+
+    for message in dict.fromkeys(one.message for one in problems if one.failed):
+        warn(message)
+    silent = [
+        name
+        for name, recordings in dataset.blocks.items()
+        if any(len(one.calls) for one in recordings)
+        and not any(one.path in pairing.covered for one in recordings)
+    ]
+    if silent:
+        warn(f"{path}: names no recording of {some_of(silent)}, so all there counts as Noise.")
+    return rows
+
+
+def _tables(path: Path, dataset: Dataset) -> Iterator[tuple[Path, Selections]]:
+    """Yield the tables. A folder may be laid out as data is, and hold other text as well."""
+    files, in_library = [path], set[Path]()
+    if path.is_dir():
+        files = [one for one in walk(path, []) if one.suffix.lower() in TABLE_SUFFIXES]
+        layout = find_layout(path, [], as_one=True)
+        if any(source.layout != "own" for source in layout.sources):
+            files = [table for source in layout.sources for table in source.tables]
+        sites = [source for source in layout.sources if source.layout == "original"]
+        in_library = {table for source in sites for table in source.tables}
+        spans = (dataset.reading.reviewed or dataset.path / REVIEWED).resolve()
+        files = [file for file in files if file.resolve() != spans]
+    usual = replace(dataset.reading, label_column=None)
+    for file in files:
+        try:
+            try:
+                yield file, read_selections(file, dataset.reading, in_library=file in in_library)
+            except NoLabelColumnError:  # the option is first of all the annotations'
+                yield file, read_selections(file, usual)
+        except NoHeaderError as error:
+            if file == path or is_named_by_raven(file) or file.suffix.lower() != ".txt":
+                raise
+            warn(str(error))
+
+
+def _home(pairing: Pairing, table: Path, relative: Path, at: Path) -> Source | None:
+    """Return the block that a table's folder or name gives, as names can recur between blocks."""
+    names = [*reversed(relative.parent.parts), table.resolve().parent.name]
+    if not pairing.index(None).named_like(at):
+        names.insert(0, table.stem)
+    return next(filter(None, map(pairing.source_named, names)), None)

@@ -1,0 +1,134 @@
+"""Finds the audio that a table means: by a name or path, by the table's own name, or by time."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from .audio import AUDIO_SUFFIXES, AudioInfo, probe_audio
+from .clock import Clock, Stretch
+from .tables.formats import recording_name
+from .tables.text import read_lines
+from .tables.timing import CLOCKS_AGREE_S
+
+NO_FILE, SEVERAL = -1, -2
+_AS_WRITTEN = Clock(zone="UTC")
+
+
+def nearness(audio: Path, table: Path) -> tuple[bool, int]:
+    """Rank how close two files lie in the folder tree."""
+    audio, table = audio.absolute(), table.absolute()
+    alike = takewhile(lambda pair: pair[0] == pair[1], zip(audio.parts, table.parts, strict=False))
+    return audio.parent == table.parent, len(list(alike))
+
+
+def stretches_of(path: Path, info: AudioInfo, clock: Clock) -> tuple[Stretch, ...]:
+    """Return when a file's unbroken stretches began; none if its start is unknown."""
+    return info.stretches or ((Stretch(0, start),) if (start := clock.start_of(path)) else ())
+
+
+def _key(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _stem(name: str) -> str:
+    return name.rpartition(".")[0] if name.endswith(AUDIO_SUFFIXES) else name
+
+
+class AudioIndex:
+    """Audio files by name, with or without the suffix and in any letter case."""
+
+    def __init__(self, audio: list[Path], clock: Clock, *, trust_stamps: bool = False) -> None:
+        self.audio, self._clock, self._trust_stamps = audio, clock, trust_stamps
+        self._by_name: dict[str, list[Path]] = defaultdict(list)
+        for path in audio:
+            self._by_name[_key(path.name)].append(path)
+            self._by_name[_key(path.stem)].append(path)
+
+    def find(self, written: str, table: Path) -> list[Path]:
+        """Return the files that best fit a name or path as `table` gives it.
+
+        Among files of that name, the folders in the path decide, and then nearness to the table.
+        """
+        *folders, name = re.split(r"[\\/]", _key(written))
+        # The audio may have been compressed since it was annotated.
+        paths = self._by_name.get(name) or self._by_name.get(_stem(name), [])
+
+        def fit(path: Path) -> tuple[int, tuple[bool, int]]:
+            pairs = zip(reversed(path.parent.parts), reversed(folders), strict=False)
+            alike = takewhile(lambda pair: _key(pair[0]) == pair[1], pairs)
+            return len(list(alike)), nearness(path, table)
+
+        if len(paths) < 2:
+            return paths
+        best = max(map(fit, paths))
+        return [path for path in paths if fit(path) == best]
+
+    def stamped_like(self, name: str) -> list[Path]:
+        """Return the files that have the time stamp in `name`, and may have been renamed from it.
+
+        Outside the library one name must hold the other, as two moorings can share a schedule.
+        """
+        start, stem = _AS_WRITTEN.in_name(name), _stem(_key(name))
+        return [
+            path
+            for path in (self._by_stamp.get(start, []) if start else [])
+            if self._trust_stamps or _key(path.stem) in stem or stem in _key(path.stem)
+        ]
+
+    def named_like(self, table: Path) -> list[Path]:
+        """Return the files that `table` is named after, as `a.fin.selections.txt` is after `a`."""
+        name = table.stem if self.find(table.stem, table) else recording_name(table)
+        # Only words are taken off: a number may be what tells two recordings apart.
+        while not (paths := self.find(name, table)) and re.search(r"\.[^.\d]*$", name):
+            name = name.rpartition(".")[0]
+        return paths
+
+    def mentioned_in(self, table: Path) -> list[Path]:
+        """Return the files that any cell of an unreadable table names."""
+        cells: set[str] = set()
+        with suppress(InputError):
+            cells = {cell for line in read_lines(table) for cell in re.split(r'[\t;,|"\\/]', line)}
+        names = {cell.strip() for cell in cells if len(cell) < 256}
+        found = (self._by_name.get(_stem(_key(one))) or self.stamped_like(one) for one in names)
+        return sorted({path for paths in found for path in paths})
+
+    def recording_at(self, unix: NDArray[Any]) -> NDArray[Any]:
+        """Return the place in `audio` of the file that holds each time, or NO_FILE or SEVERAL."""
+        order = np.argsort(unix)
+        times, found, until = unix[order], np.full(len(unix), NO_FILE), np.zeros(len(unix))
+        for start, end, place in self.spans:
+            rows = slice(*np.searchsorted(times, [start, end]))
+            # Neighbours may seem to overlap a little, and then the later one has the time.
+            clash = (found[rows] != NO_FILE) & (until[rows] > start + CLOCKS_AGREE_S)
+            found[rows], until[rows] = np.where(clash, SEVERAL, place), np.maximum(until[rows], end)
+        return found[np.argsort(order)]
+
+    @cached_property
+    def spans(self) -> list[tuple[float, float, int]]:
+        """Each unbroken stretch's start and end since 1970, and its file's place in `audio`."""
+        spans = []
+        for place, path in enumerate(self.audio):
+            with suppress(InputError):
+                info = probe_audio(path)
+                stretches = stretches_of(path, info, self._clock)
+                ends = [*(one.offset_s for one in stretches[1:]), info.frames / info.rate]
+                for one, end_s in zip(stretches, ends, strict=False):
+                    spans.append((one.start_utc.timestamp(), one.zero + end_s, place))
+        return sorted(spans)
+
+    @cached_property
+    def _by_stamp(self) -> dict[datetime | None, list[Path]]:
+        stamps = defaultdict(list)
+        for path in self.audio:
+            stamps[_AS_WRITTEN.in_name(path.name)].append(path)
+        return stamps

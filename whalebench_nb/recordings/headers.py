@@ -1,0 +1,105 @@
+"""What a WAV or AIFF header says that the audio library does not pass on.
+
+That is whether the declared length fits the file, and when each segment of a HARP file began.
+"""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import BinaryIO
+
+from ..errors import InputError
+from .clock import Stretch
+
+MOST_CHUNKS = 10_000
+_TO_THE_END = 0xFFFFFFFF
+_SEAMLESS_S = 0.5  # by which a HARP segment may miss the end of the one before
+_KINDS = {b"RIFF": ("<", b"data"), b"RF64": ("<", b"data"), b"FORM": (">", b"SSND")}
+
+
+@dataclass(frozen=True)
+class Header:
+    """Where a file's samples begin, and how many bytes of them are `declared` and `present`.
+
+    `present` leaves out any metadata that follows the samples. `harp` is the chunk of that name.
+    """
+
+    offset: int
+    declared: int
+    present: int
+    is_wav: bool
+    harp: bytes | None
+
+
+def read_header(path: Path) -> Header | None:
+    """Read the header of a WAV, RF64 or AIFF file; return None for any other."""
+    size, bodies = path.stat().st_size, {}
+    with path.open("rb") as file:
+        head = file.read(12)
+        if head[:4] not in _KINDS or head[8:] not in (b"WAVE", b"AIFF", b"AIFC"):
+            return None
+        order, sound_chunk = _KINDS[head[:4]]
+        for name, length in _chunks(file, order, path):
+            if name in (b"ds64", b"harp"):
+                bodies[name] = file.read(min(length, size, 2**24))
+            elif name == sound_chunk:
+                offset = file.tell()
+                present = size - offset
+                if length == _TO_THE_END:
+                    wide = bodies.get(b"ds64", b"")[8:16]
+                    length = int.from_bytes(wide, "little") if wide else present
+                if length < present and not _samples_follow(file, length, present, order):
+                    present = length
+                return Header(offset, length, present, order == "<", bodies.get(b"harp"))
+    return None
+
+
+def _chunks(file: BinaryIO, order: str, path: Path) -> Iterator[tuple[bytes, int]]:
+    """Yield each chunk's name and length, with the file at the start of its body."""
+    for _ in range(MOST_CHUNKS):
+        if len(head := file.read(8)) < 8 or not any(head):
+            return
+        name, length = struct.unpack(f"{order}4sI", head)
+        body = file.tell()
+        yield name, length
+        file.seek(body + length + length % 2)
+    raise InputError(f"{path}: damaged, with over {MOST_CHUNKS:,} chunks before its audio.")
+
+
+def _samples_follow(file: BinaryIO, declared: int, present: int, order: str) -> bool:
+    """Tell samples past the declared end from metadata, and from a recorder's empty padding."""
+    start, room = file.tell() + declared, present - declared
+    for padding in {0, declared % 2}:  # some writers forget to pad an odd length
+        file.seek(start + padding)
+        if len(tail := file.read(8)) < 8:
+            return False
+        name, length = struct.unpack(f"{order}4sI", tail)
+        if (name.strip(b" _").isalnum() and length <= room) or name[:3] in (b"ID3", b"TAG"):
+            return False
+    for place in range(start, start + room, max(4096, room // 64)):
+        file.seek(place)
+        if any(file.read(4096)):
+            return True
+    return declared == 0
+
+
+def harp_stretches(chunk: bytes, *, channels: int, bytes_a_second: int) -> tuple[Stretch, ...]:
+    """Return the unbroken stretches of a HARP `.x.wav`. Raises ValueError if it is damaged."""
+    extra = 4 * channels if chunk[:1] in (b"\2", b"2") else 0
+    head, each, count = 56 + extra, 32 + extra, int.from_bytes(chunk[36:38], "little")
+    if len(chunk) < head + count * each:
+        raise ValueError(f"it is too short for its {count:,} segments")
+    stretches: list[Stretch] = []
+    n_bytes = 0
+    for place in range(head, head + count * each, each):
+        year, month, day, hour, minute, second, ms, _, length = struct.unpack_from(
+            "<6BHII", chunk, place
+        )
+        start = datetime(2000 + year, month, day, hour, minute, second, 1000 * ms, UTC)
+        new = Stretch(n_bytes / bytes_a_second, start)
+        if not stretches or abs(new.zero - stretches[-1].zero) > _SEAMLESS_S:
+            stretches.append(new)
+        n_bytes += length
+    return tuple(stretches)

@@ -1,0 +1,187 @@
+"""Finds a folder's audio and tables, and recognises the library's two layouts among them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from ..errors import InputError
+from .audio import AUDIO_SUFFIXES
+from .library import HIGHEST_HZ, call_type_of, site_year_of
+from .problems import Problem, some_of
+from .tables.formats import TABLE_SUFFIXES, recording_name
+from .tables.raven import is_raven
+from .tables.rows import LABEL_COLUMNS
+from .tables.text import column_key, find_table, read_lines
+
+TO_CONVERT = {
+    **dict.fromkeys((".sud", ".wac", ".w4v"), "a recorder's own format. Convert it to WAV."),
+    **dict.fromkeys((".xlsx", ".xls", ".ods"), "a spreadsheet workbook. Save it as CSV."),
+    **dict.fromkeys((".m4a", ".aac", ".wma", ".opus"), "a format that is not read. Convert it."),
+}
+_LIBRARY_PAPERS = re.compile(r"0\d-(Documentation|\w+Settings)", re.IGNORECASE)
+_FOR_TABLES = re.compile(r"(raven)?(annotation|label|selection|table|detection)+s?(tables?)?|raven")
+
+
+@dataclass(eq=False)
+class Source:
+    """One deployment's files, which make a block unless the user asks otherwise.
+
+    In the library's layouts, all of the audio was looked at, also what no row names.
+    """
+
+    name: str
+    layout: Literal["own", "BioDCASE", "original"] = "own"
+    audio: list[Path] = field(default_factory=list)
+    tables: list[Path] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A folder's sources, and the tables that belong to none and may name the audio of any."""
+
+    sources: list[Source]
+    loose_tables: list[Path]
+
+
+def find_layout(root: Path, problems: list[Problem], *, as_one: bool = False) -> Layout:
+    """Sort the files under `root`. `as_one` takes in audio that is in no subfolder."""
+    files = list(walk(root, problems))
+    by_folder: dict[Path, list[Path]] = defaultdict(list)
+    for file in files:
+        by_folder[file.parent].append(file)
+    taken: set[Path] = set()  # folders, with all below them
+    library = [*_biodcase(by_folder, taken), *_original(root, by_folder, taken, problems)]
+    sources: dict[str, Source] = {}
+    for source in library:  # a site-year may lie in two of the splits
+        known = sources.setdefault(source.name, Source(source.name, source.layout))
+        known.audio += source.audio
+        known.tables += source.tables
+
+    loose = Source(root.resolve().name or "data")
+    for file in files:
+        parts, suffix = file.relative_to(root).parts, file.suffix.lower()
+        is_papers = library and any(map(_LIBRARY_PAPERS.fullmatch, parts[:-1]))
+        if is_papers or not taken.isdisjoint(file.parents):
+            continue
+        if suffix in TO_CONVERT:
+            failed = len(parts) > 1 or not suffix.startswith((".xl", ".od"))
+            problems.append(Problem(f"{file}: {TO_CONVERT[suffix]}", failed))
+        elif suffix in AUDIO_SUFFIXES + TABLE_SUFFIXES:
+            source = sources.setdefault(parts[0], Source(parts[0])) if len(parts) > 1 else loose
+            (source.audio if suffix in AUDIO_SUFFIXES else source.tables).append(file)
+
+    for name, source in list(sources.items()):
+        if not source.audio and source.layout == "own" and _FOR_TABLES.fullmatch(column_key(name)):
+            loose.tables += sources.pop(name).tables
+    found = [sources[name] for name in sorted(sources)]
+    if loose.audio and (as_one or not any(source.audio for source in found)):
+        found.append(Source(loose.name, audio=loose.audio))
+    elif loose.audio:
+        names = some_of(file.name for file in loose.audio)
+        problems.append(Problem(f"{root}: left out, as not inside a block's folder: {names}."))
+    return Layout(found, loose.tables)
+
+
+def walk(folder: Path, problems: list[Problem], above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Yield the files under `folder` in a fixed order, following links but not in circles."""
+    if (real := folder.resolve()) in above:
+        return
+    try:
+        entries = sorted(folder.iterdir(), key=lambda entry: entry.name)
+    except OSError as error:
+        problems.append(Problem(f"{folder}: {error.strerror}."))
+        return
+    for entry in entries:
+        if entry.name.startswith(".") or entry.name == "__MACOSX":
+            continue
+        if entry.is_dir():
+            yield from walk(entry, problems, (*above, real))
+        else:
+            yield entry
+
+
+def _with_suffix(files: list[Path], suffixes: tuple[str, ...]) -> list[Path]:
+    return [file for file in files if file.suffix.lower() in suffixes]
+
+
+def _raven_headings(table: Path) -> set[str] | None:
+    """Return a file's column keys if it is a Raven table."""
+    try:
+        found = find_table(table, read_lines(table)[:20], is_raven)
+    except InputError:
+        return None
+    return set(map(column_key, found.header)) if found else None
+
+
+def _biodcase(by_folder: dict[Path, list[Path]], taken: set[Path]) -> Iterator[Source]:
+    """Yield the site-years of each split: `annotations/NAME.csv` beside `audio/NAME/`."""
+    splits: dict[Path, dict[str, Source]] = defaultdict(dict)
+
+    def source(split: Path, name: str) -> Source:
+        key = site_year_of(name) or name.casefold()
+        return splits[split].setdefault(key, Source(name, "BioDCASE"))
+
+    for folder, files in by_folder.items():
+        for inner in (folder, *folder.parents):
+            if inner.parent.name.lower() in ("audio", "raw") and inner.name:
+                source(inner.parent.parent, inner.name).audio += _with_suffix(files, AUDIO_SUFFIXES)
+                break
+    for folder, files in by_folder.items():
+        if folder.name.lower() == "annotations":
+            for table in _with_suffix(files, (".csv",)):
+                source(folder.parent, table.stem).tables.append(table)
+    for split, sources in splits.items():
+        whole = [one for one in sources.values() if one.audio and one.tables]
+        if any(_is_biodcase(one) for one in whole):
+            taken.update(split / name for name in ("audio", "raw", "annotations"))
+            taken.update(file.parent for one in sources.values() for file in one.audio + one.tables)
+            yield from (one for one in sources.values() if one.audio or one.tables)
+
+
+def _is_biodcase(source: Source) -> bool:
+    """A deployment of one's own may be laid out alike, and not be annotated throughout."""
+    try:
+        head = column_key("".join(read_lines(source.tables[0])[:20]))
+    except InputError:
+        head = ""
+    return "startdatetime" in head or site_year_of(source.name) is not None
+
+
+def _original(
+    root: Path, by_folder: dict[Path, list[Path]], taken: set[Path], problems: list[Problem]
+) -> Iterator[Source]:
+    """Yield the site-years that are a folder with `wav/` and a table for each call type."""
+    for folder, files in by_folder.items():
+        site = folder.parent
+        if folder == root or folder.name.lower() != "wav":
+            continue
+        audio, name = _with_suffix(files, AUDIO_SUFFIXES), site.name or site.resolve().name
+        texts, stems = _with_suffix(by_folder.get(site, []), (".txt",)), {one.stem for one in audio}
+        tables = [
+            one for one in texts if call_type_of(one.name) and recording_name(one) not in stems
+        ]
+        if not tables or not (site_year_of(name) or any(map(_has_no_labels, tables))):
+            continue
+        taken.add(site)
+        others = {file.name for file in texts if file not in tables} | {
+            f"{inner.relative_to(site).as_posix()}/"
+            for inner in by_folder
+            if site in inner.parents and inner != folder
+        }
+        if others:
+            what = "left out, as no benchmark class or not part of the library's layout"
+            problems.append(Problem(f"{site}: {what}: {some_of(sorted(others))}.", failed=False))
+        present = {call_type_of(table.name) for table in tables}
+        if missing := [kind for kind in HIGHEST_HZ if kind not in present]:
+            outcome = "Any such calls count as Noise."
+            message = f"{site}: has no table for {', '.join(missing)}. {outcome}"
+            problems.append(Problem(message, failed=False))
+        yield Source(name, "original", audio, tables)
+
+
+def _has_no_labels(table: Path) -> bool:
+    headings = _raven_headings(table)
+    return headings is not None and headings.isdisjoint(map(column_key, LABEL_COLUMNS))

@@ -1,0 +1,34 @@
+"""What is said of a file or a row that is not used as it stands."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import pandas as pd
+
+_MOST_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something in a data folder that is not used as it stands. `failed` if data is lost by it."""
+
+    message: str
+    failed: bool = True
+
+
+def some_of(names: Iterable[object]) -> str:
+    """List names, but not a deployment's thousands.
+
+    >>> some_of(range(23))[-17:]
+    '18, 19 and 3 more'
+    """
+    listed = [str(name) for name in names]
+    more = f" and {len(listed) - _MOST_NAMED:,} more" if len(listed) > _MOST_NAMED else ""
+    return ", ".join(listed[:_MOST_NAMED]) + more
+
+
+def of_rows(rows: pd.DataFrame, what: str, *, failed: bool) -> Iterator[Problem]:
+    """Say `what` became of some rows, once for each table, with their first line and number."""
+    for table, lines in rows.groupby("table", sort=False)["line"]:
+        more = f" and {len(lines) - 1:,} more" if len(lines) > 1 else ""
+        yield Problem(f"{table}, line {lines.min()}{more}: {what}.", failed)

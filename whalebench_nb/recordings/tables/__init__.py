@@ -1,0 +1,1 @@
+"""Tables of annotations in any format, and of windows."""

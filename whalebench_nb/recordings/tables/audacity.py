@@ -1,0 +1,73 @@
+"""Audacity label tracks: `start end label` with no header, and a band on a line of its own."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...errors import InputError
+from .rows import Selections, make_rows
+from .text import HEADER_WITHIN, SEPARATORS, TextTable, check_size, number, split
+
+_HEADER = ["the start", "the end", "the label", "the low frequency", "the high frequency"]
+_BAND = "\\"
+
+
+def read_audacity(path: Path, lines: list[str]) -> Selections | None:
+    """Read the labels, or return None if these lines are no label track."""
+    if (separator := _separator(lines)) is None:
+        return None
+    check_size(path, len(lines), max(map(len, lines)), len(_HEADER))
+    table = TextTable(path, _HEADER, [], [])
+    for line, cells in _filled(lines, separator):
+        if cells[0] == _BAND:
+            if not table.rows or any(table.rows[-1][3:]):
+                raise InputError(f"{path}, line {line}: a frequency band under no label.")
+            table.rows[-1][3:] = cells[1:3]
+        elif table.rows or any(map(_is_number, cells[:2])):  # else a title
+            words = list(filter(None, cells[2:]))
+            if separator == "," and len(words) > 1 and _is_number(words[0]):
+                raise InputError(
+                    f"{path}, line {line}: its commas could be decimal marks or separators. "
+                    "Save it with tabs."
+                )
+            label = " ".join(words) if separator in " \t" else f"{separator} ".join(words)
+            table.rows.append([*cells[:2], label, "", ""])
+            table.lines.append(line)
+    start, end = (table.numbers(column, required=True) for column in (0, 1))
+    # A bound of -1 is not set.
+    low, high = ([hz if hz >= 0 else math.nan for hz in table.numbers(one)] for one in (3, 4))
+    rows = make_rows(table, start_s=start, end_s=end, low_hz=low, high_hz=high, label=table.text(2))
+    return Selections(rows, "Audacity")
+
+
+def no_labels(path: Path) -> Selections:
+    """Return what an empty label track holds."""
+    return Selections(make_rows(TextTable(path, _HEADER, [], [])), "Audacity")
+
+
+def _is_number(cell: str) -> bool:
+    return not math.isnan(number(cell))
+
+
+def _filled(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    for line, text in enumerate(lines, start=1):
+        if any(cells := text.split() if separator == " " else split(text, separator)):
+            yield line, [*cells, "", ""]
+
+
+def _separator(lines: list[str]) -> str | None:
+    """Find what parts the first line that starts with two numbers, unless it has a header."""
+    for place, text in enumerate(lines[:HEADER_WITHIN]):
+        for separator in (*SEPARATORS, " "):
+            for _, cells in _filled([text], separator):
+                if all(map(_is_number, cells[:2])):
+                    above = [cells for _, cells in _filled(lines[:place], separator)]
+                    is_headed = separator != " " and above and _are_headings(above[-1], cells)
+                    return None if is_headed else separator
+    return None
+
+
+def _are_headings(above: list[str], cells: list[str]) -> bool:
+    """Unknown columns may be anything, such as a start and a length, or milliseconds."""
+    words = [cell for cell in above if cell and not _is_number(cell)]
+    return all(above[:2]) and len(words) == sum(map(bool, above)) >= sum(map(bool, cells))

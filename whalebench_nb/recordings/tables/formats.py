@@ -1,0 +1,60 @@
+"""Tells the formats of annotation tables apart, by their content."""
+
+import re
+from pathlib import Path
+
+from ..reading import Reading
+from .audacity import no_labels, read_audacity
+from .plain import is_list_of_files, is_plain, read_plain
+from .raven import is_raven, read_raven
+from .rows import Selections
+from .text import NoHeaderError, find_table, read_lines
+
+TABLE_SUFFIXES = (".txt", ".tsv", ".csv")
+_NAME_ENDING = re.compile(
+    r"(\.Table\.\d+)?([._ -](selections|labels?|annotations?|detections))?\.(txt|tsv|csv)$",
+    re.IGNORECASE,
+)
+
+
+def read_selections(
+    path: Path, reading: Reading, *, in_library: bool = False, of_spans: bool = False
+) -> Selections:
+    """Read a Raven table, an Audacity label track, or a BioDCASE or plain CSV.
+
+    A table `in_library` is one of the original release's. One `of_spans` may just list files.
+    """
+    lines = read_lines(path)
+    if table := find_table(path, lines, is_raven):
+        return read_raven(table, reading, in_library=in_library)
+    must_be_raven = in_library or is_named_by_raven(path)
+    if not any(line.strip() for line in lines):
+        if must_be_raven or of_spans or path.suffix.lower() != ".txt":
+            size = f"{path.stat().st_size} bytes"
+            raise NoHeaderError(f"{path}: the file is empty ({size}). A table has a header.")
+        return no_labels(path)
+    if not in_library:
+        table = find_table(path, lines, is_plain)
+        if table or (of_spans and (table := find_table(path, lines, is_list_of_files))):
+            return read_plain(table, reading)
+    # A Raven table that has lost its header begins with numbers too.
+    if not must_be_raven and (labels := read_audacity(path, lines)):
+        return labels
+    raise NoHeaderError(
+        f"{path}: not a table of annotations. It has neither Raven's column 'Begin Time (s)', nor "
+        "columns such as 'start_s' and 'end_s', nor the lines of an Audacity label track."
+    )
+
+
+def is_named_by_raven(table: Path) -> bool:
+    """Say whether a file's name promises a Raven table."""
+    return bool(re.search(r"\.selections\.|\.table\.\d", table.name.lower()))
+
+
+def recording_name(table: Path) -> str:
+    """Return the name of the recording that a table is named after.
+
+    >>> recording_name(Path("7817.230831000000.Table.1.selections.txt"))
+    '7817.230831000000'
+    """
+    return _NAME_ENDING.sub("", table.name)

@@ -1,0 +1,110 @@
+"""Tables with a header and a row a call: BioDCASE's, and whatever a script or a person makes."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from ...labels import marks_noise
+from ..library import BIODCASE_LABELS, SUBMISSION_LABELS
+from ..reading import Reading
+from .rows import Selections, choose_labels, file_name, make_rows, scores_of
+from .text import TextTable, column_key, is_blank
+
+
+def _names(stems: str, endings: str) -> list[str]:
+    return [f"{stem}{end}" for end in endings.split(",") for stem in stems.split()]
+
+
+# In order of preference. A heading with any other unit, such as ms or kHz, is not taken.
+_IN_SECONDS = "s,times,sec,secs,seconds,timesec,timeseconds,time,"
+_ON_THE_CLOCK = "datetime,utc,datetimeutc,timeutc"
+_START, _END = "start begin onset", "end stop offset"
+START = [*_names(_START, _IN_SECONDS), "tstart", "tmin", *_names(_START, _ON_THE_CLOCK), "utc"]
+END = [*_names(_END, _IN_SECONDS), "tend", "tmax", *_names(_END, _ON_THE_CLOCK)]
+LENGTH = _names("duration length deltatime", "s,sec,seconds,")
+FILE = [
+    *_names("audio sound wav", "path"), "filepath", "path", "beginpath", "file", "filename",
+    *_names("audio sound wav begin", "file,filename,files"), "recording",
+]  # fmt: skip
+_BAND = "hz,freqhz,frequencyhz,freq,frequency"
+LOW = [*_names("low min", _BAND), "fmin", "freqmin", "flow"]
+HIGH = [*_names("high max", _BAND), "fmax", "freqmax", "fhigh"]
+_TIMED = "|".join(f"{_START} {_END} from time duration length tmin tstart".split())
+_LIKE_A_DATE = re.compile(r"\d{1,4}[-/]\d\d?[-/]\d|\d\d?\.\d\d?\.\d{2,4} ")
+_DAMAGED_NAME = re.compile(r"\d[.,]\d+E\+\d+|(?=.{15,16}$)\d+[.,]\d+|\d{1,2}", re.IGNORECASE)
+
+
+def is_plain(keys: list[str]) -> bool:
+    """Say whether these column keys head a table of calls."""
+    return not set(START).isdisjoint(keys) and not {*END, *LENGTH}.isdisjoint(keys)
+
+
+def is_list_of_files(keys: list[str]) -> bool:
+    """Say whether these column keys head a table that names files, and gives no times."""
+    timed = any(re.match(rf"({_TIMED})|(to|until)$", key) for key in keys)
+    return not set(FILE).isdisjoint(keys) and not timed
+
+
+def read_plain(table: TextTable, reading: Reading) -> Selections:
+    """Read the calls, timed in seconds from their file's start or by the clock."""
+    column, remarks = choose_labels(table, reading.label_column)
+    is_biodcase = all(table.find(name) for name in ("filename", "annotation", "start_datetime"))
+    codes = BIODCASE_LABELS | (SUBMISSION_LABELS if is_biodcase else {})
+    labels = [codes.get(label.casefold(), label) for label in table.text(column)]
+    paths = table.text(table.column(*FILE))
+    if any(paths) and "" in paths:
+        line = table.lines[paths.index("")]
+        raise InputError(f"{table.path}, line {line}: names no file, where other rows do.")
+    if damaged := next((name for name in paths if _DAMAGED_NAME.fullmatch(file_name(name))), None):
+        remarks.append(
+            f"{table.path}: the file name {damaged!r} is a number, which a spreadsheet may have "
+            "rounded or stripped of its zeros."
+        )
+
+    start, end, length = (table.column(*names) for names in (START, END, LENGTH))
+    times = _times(table, reading, start, end, length)
+    cells = zip(paths, labels, table.text(start), table.text(end), strict=True)
+    no_call = [
+        bool(path) and (start is None or not label or marks_noise(label)) and all(map(is_blank, at))
+        for path, label, *at in cells
+    ]
+    for line in np.compress(no_call, table.lines):
+        table.faults.pop(line, None)
+    rows = make_rows(
+        table,
+        path=paths,
+        dataset=table.text(table.column("dataset", "deployment", "block")),
+        **times,
+        low_hz=table.numbers(table.column(*LOW)),
+        high_hz=table.numbers(table.column(*HIGH)),
+        label=labels,
+        score=scores_of(table),
+        channel=table.numbers(table.column("Channel")),
+        no_call=no_call,
+        of_library=is_biodcase,
+    )
+    source = None if column is None else table.header[column]
+    return Selections(rows, "BioDCASE" if is_biodcase else "CSV", source, remarks)
+
+
+def _times(
+    table: TextTable, reading: Reading, start: int | None, end: int | None, length: int | None
+) -> dict[str, Any]:
+    if start is None:
+        return {}
+    by_clock = any(word in column_key(table.header[start]) for word in ("date", "utc")) or any(
+        map(_LIKE_A_DATE.match, table.text(start))
+    )
+
+    def read(column: int) -> Any:
+        if by_clock:
+            return np.array(table.times(column, reading.clock))
+        return np.array(table.numbers(column, required=True))
+
+    first = read(start)
+    last = first + table.numbers(length, required=True) if end is None else read(end)
+    if by_clock:
+        return {"start_unix": first, "end_unix": last}
+    return {"start_s": first, "end_s": last.round(9)}
