@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: book test lint results clean
+.PHONY: book test lint check results clean
 
 ## book: build the book into _build/html. DATA=folder uses other data; RUN=folder a finished run.
 book: $(READY)
@@ -18,13 +18,20 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+## check: the built book in Chromium, its notebooks under Colab's versions, the wheel, the workflow.
+check: $(READY) _build/html/index.html
+	$(BIN)/python -m pytest tests/release
+
+_build/html/index.html:
+	$(MAKE) book
+
 ## results: regenerate data/results from the real recordings in REAL. STUDY=name does one study.
 REAL ?= ../shared/data
+SPEED := front-end reading
 results: $(READY)
-ifneq ($(filter front-end,$(or $(STUDY),front-end)),)
-	$(BIN)/python tests/speed/front_end.py "$(REAL)" --store
-endif
-ifneq ($(STUDY),front-end)
+	$(foreach one,$(filter $(SPEED),$(or $(STUDY),$(SPEED))),\
+		$(BIN)/python tests/speed/$(subst -,_,$(one)).py "$(REAL)" --store &&) true
+ifeq ($(filter $(SPEED),$(STUDY)),)
 	$(BIN)/python book/studies.py "$(REAL)" $(if $(STUDY),--study $(STUDY))
 endif
 

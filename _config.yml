@@ -7,8 +7,8 @@ exclude_patterns: [".*", _build, data, dist, run, runs, tests, whalebench_nb]
 execute:
   # Anything but `force` misses a change in the package.
   execute_notebooks: force
-  # papermill has run these already.
-  exclude_patterns: ["book/folds/*"]
+  # papermill has run the folds already, and the lab is a worksheet.
+  exclude_patterns: ["book/folds/*", book/lab.ipynb]
   timeout: 600
   stderr_output: remove
 
@@ -16,7 +16,15 @@ parse:
   myst_enable_extensions: [colon_fence]
 
 sphinx:
+  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon]
   config:
+    # For the docstrings, which put code between single backticks.
+    default_role: literal
+    autodoc_member_order: bysource
+    autodoc_typehints: none
+    napoleon_use_ivar: true
+    # Formulas are plain text, so that no page needs MathJax from another host.
+    myst_update_mathjax: false
     # Without these, a cell that raises is a mere warning.
     nb_execution_raise_on_error: true
     nb_execution_show_tb: true

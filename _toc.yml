@@ -14,17 +14,24 @@ parts:
           - glob: book/folds/*
       - file: book/results
       - file: book/timelines
+      - file: book/joining
       - file: book/real-recordings
       - file: book/own-detector
+      - file: book/your-recordings
+  - caption: For a class
+    chapters:
+      - file: book/lab
   - caption: Reference
     chapters:
       - file: book/reference/commands
       - file: book/reference/python
+      - file: book/reference/api
       - file: book/reference/data
       - file: book/reference/protocol
       - file: book/reference/simulation
       - file: book/reference/formats
       - file: book/reference/performance
+      - file: book/reference/publishing
       - file: book/reference/contributing
       - file: book/reference/glossary
       - file: book/reference/bibliography

@@ -14,6 +14,8 @@ from whalebench_nb.benchmark.plan import make_plan
 from whalebench_nb.labels import ALL_MERGES
 from whalebench_nb.provenance import THREAD_LIMITS, cores
 
+import colab
+
 ROOT = Path(__file__).resolve().parent.parent
 MOST_JOBS = 4  # each takes over a gigabyte
 
@@ -48,7 +50,13 @@ def main() -> int:
     if options.data:
         environment["WHALEBENCH_DATA"] = str(options.data.resolve())
     command = [*jupyter_book, "build", str(ROOT), "--all", "-W", "--keep-going"]
-    return subprocess.run(command, env=environment, check=False).returncode
+    if failure := subprocess.run(command, env=environment, check=False).returncode:
+        return failure
+    if repository := colab.find_repository(ROOT):
+        colab.publish(ROOT, ROOT / "_build" / "html", repository)
+    else:
+        print("No notebooks for Colab were written: they install from git.", file=sys.stderr)
+    return 0
 
 
 if __name__ == "__main__":

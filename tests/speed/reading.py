@@ -1,0 +1,53 @@
+"""Measures the memory that reading takes, as a recording at 96 kHz grows to 2 GB."""
+
+import argparse
+import hashlib
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import soundfile
+import soxr
+
+from whalebench_nb.stored_results import current_commit, store_result
+
+SOURCE, RATE = "field/sanctsound/SanctSound_CI05_04_finwhale_20191228T134133Z.wav", 96_000
+READ = """
+import re, sys, whalebench_nb as wb
+hours = len(wb.read_audio(sys.argv[1])) / 250 / 3600
+print(hours, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+
+
+def measure(minute, repeats, folder):
+    with soundfile.SoundFile(path := folder / "long.wav", "w", RATE, 1, "PCM_16") as sound:
+        for _ in range(repeats):
+            sound.write(minute)
+    hours, peak_kb = map(float, subprocess.check_output([sys.executable, "-c", READ, path]).split())
+    return {"file_mb": path.stat().st_size / 1e6, "hours": hours, "peak_mb": peak_kb * 1024 / 1e6}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("real", type=Path, help="the folder with field/")
+    parser.add_argument("--store", action="store_true", help="write data/results/reading.json")
+    options = parser.parse_args()
+    commit = current_commit() if options.store else None
+
+    samples, rate = soundfile.read(options.real / SOURCE)
+    minute = np.rint(32767 * soxr.resample(samples, rate, RATE)).astype(np.int16)
+    with tempfile.TemporaryDirectory() as folder:
+        table = pd.DataFrame(measure(minute, count, Path(folder)) for count in (2, 19, 187))
+    table["times_the_least"] = table["peak_mb"] / table["peak_mb"].min()
+    print(table.to_string(index=False, float_format="{:.2f}".format))
+    if commit:
+        fingerprint = hashlib.sha256((options.real / SOURCE).read_bytes()).hexdigest()
+        command = "python tests/speed/reading.py REAL"
+        store_result("reading", table, command=command, commit=commit, fingerprint=fingerprint)
+
+
+if __name__ == "__main__":
+    main()
