@@ -16,8 +16,16 @@ parse:
   myst_enable_extensions: [colon_fence]
 
 sphinx:
-  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon]
   config:
+    # Jupyter Book's own list has sphinx_thebe too, which puts a script error on every page.
+    extensions:
+      - jupyter_book
+      - myst_nb
+      - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
+      - sphinx_book_theme
+      - sphinx_copybutton
+      - sphinx_external_toc
     # For the docstrings, which put code between single backticks.
     default_role: literal
     autodoc_member_order: bysource

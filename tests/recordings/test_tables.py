@@ -20,7 +20,7 @@ SAMPLES = {
     "audacity": "1.5\t3.0\tD\n\\\t40.0\t90.5\n1923.8767\t1930.25\tBp bléu\n\\\t20\t30\n",
     "plain": "file\tstart_s\tend_s\tlow_hz\thigh_hz\tlabel\n"
     f"{WAV}\t1.5\t3.0\t40.0\t90.5\tD\n{WAV}\t1923.8767\t1930.25\t20\t30\tBp bléu\n",
-    "lengths": "Class\tOnset (s)\tDuration (s)\tfmin\tfmax\n"
+    "lengths": "Call\tOnset (s)\tDuration (s)\tfmin\tfmax\n"
     "D\t1.5\t1.5\t40.0\t90.5\nBp bléu\t1923.8767\t6.3733\t20\t30\n",
     "biodcase": "dataset\tfilename\tannotation\tlow_frequency\thigh_frequency\tstart_datetime\t"
     f"end_datetime\nx\t{WAV}\tbmd\t40.0\t90.5\t2014-02-18T21:00:01.500+00:00\t2014-02-18T21:00:03\n"
@@ -52,6 +52,7 @@ FORMS = {
     "blank rows": lambda content: content.replace("\n", "\n\n\t\t\n"),
     "title": lambda content: "Mooring 3, checked twice\n\n" + content,
     "trailing tabs": lambda content: content.replace("\n", "\t\n"),
+    "padded with NUL": lambda content: content.replace("bléu", "bléu\0"),
     "no last line end": lambda content: content.rstrip(),
 }
 
@@ -167,6 +168,7 @@ def test_a_file_name_that_a_spreadsheet_took_for_a_number_is_pointed_out(tmp_pat
         ("start,end,label\n2014-02-18 20:00:00,2014-02-18 20:00:05,D", "cannot run from -3600"),
         ("start,end,label\n0:01:05,0:01:07,D", "'0:01:05', which is not a number"),
         ("file,start,end,label\na.wav,1,2,D\n,3,4,D", "line 3: names no file"),
+        ("file,start,end,label\na.wav,1,2,D\nTotal,1,2,", "line 3: a row of totals"),
         ("file,start,end,label\na.wav,,,D", "line 2: start is '', which is not a number"),
     ],
 )

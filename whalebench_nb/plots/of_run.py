@@ -56,7 +56,7 @@ def metrics(run: Run | pd.DataFrame) -> Figure:
                 x = models.index(model) + offsets[block]
                 ax.plot(x, value, mec="white", mew=0.5, ms=7, clip_on=False, **styles[block])
             ax.set(ylabel=name.upper(), xlim=(-0.6, len(models) - 0.4))
-            ax.set_title(title, loc="left")
+            ax.set_title(title, loc="left", pad=9)
         axes[0, 0].set_ylim(0, 1)
         for ax in (axes[0, 1], axes[1, 0]):
             ax.set_ylim(0, max(0.05, ax.get_ylim()[1]))

@@ -9,7 +9,7 @@ from ...errors import InputError
 from ...labels import marks_noise
 from ..library import BIODCASE_LABELS, SUBMISSION_LABELS
 from ..reading import Reading
-from .rows import Selections, choose_labels, file_name, make_rows, scores_of
+from .rows import LABEL_COLUMNS, Selections, choose_labels, file_name, make_rows, scores_of
 from .text import TextTable, column_key, is_blank
 
 
@@ -31,6 +31,7 @@ FILE = [
 _BAND = "hz,freqhz,frequencyhz,freq,frequency"
 LOW = [*_names("low min", _BAND), "fmin", "freqmin", "flow"]
 HIGH = [*_names("high max", _BAND), "fmax", "freqmax", "fhigh"]
+_OTHER_LABELS = ("Labels", "Annotations", "Call", "Tag", "Category")
 _TIMED = "|".join(f"{_START} {_END} from time duration length tmin tstart".split())
 _LIKE_A_DATE = re.compile(r"\d{1,4}[-/]\d\d?[-/]\d|\d\d?\.\d\d?\.\d{2,4} ")
 _DAMAGED_NAME = re.compile(r"\d[.,]\d+E\+\d+|(?=.{15,16}$)\d+[.,]\d+|\d{1,2}", re.IGNORECASE)
@@ -49,7 +50,10 @@ def is_list_of_files(keys: list[str]) -> bool:
 
 def read_plain(table: TextTable, reading: Reading) -> Selections:
     """Read the calls, timed in seconds from their file's start or by the clock."""
-    column, remarks = choose_labels(table, reading.label_column)
+    wanted = reading.label_column
+    if wanted is None and not table.find(*LABEL_COLUMNS):
+        wanted = next((name for name in _OTHER_LABELS if table.find(name)), None)
+    column, remarks = choose_labels(table, wanted)
     is_biodcase = all(table.find(name) for name in ("filename", "annotation", "start_datetime"))
     codes = BIODCASE_LABELS | (SUBMISSION_LABELS if is_biodcase else {})
     labels = [codes.get(label.casefold(), label) for label in table.text(column)]
@@ -62,6 +66,10 @@ def read_plain(table: TextTable, reading: Reading) -> Selections:
             f"{table.path}: the file name {damaged!r} is a number, which a spreadsheet may have "
             "rounded or stripped of its zeros."
         )
+
+    for line, row in zip(table.lines, table.rows, strict=True):
+        if row[0].rstrip(":").casefold() in ("total", "totals", "sum"):
+            raise InputError(f"{table.path}, line {line}: a row of totals is no call. Delete it.")
 
     start, end, length = (table.column(*names) for names in (START, END, LENGTH))
     times = _times(table, reading, start, end, length)

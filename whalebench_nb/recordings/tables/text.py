@@ -211,8 +211,8 @@ def _decoded(path: Path) -> str:
             text = raw.decode(encoding).rstrip("\x1a\0")
         except UnicodeDecodeError:
             continue
-        if "\0" not in text:
-            return unicodedata.normalize("NFC", re.sub("[\ufeff\u200b]", "", text))
+        if text.count("\0") <= len(text) / 50:  # a fixed-width export pads a cell with a few
+            return unicodedata.normalize("NFC", re.sub("[\0\ufeff\u200b]", "", text))
     raise NoHeaderError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252.")
 
 
