@@ -2,8 +2,10 @@ import json
 import shutil
 
 import nbformat
+import numpy as np
 import pandas as pd
 import pytest
+import soundfile
 
 import whalebench_nb as wb
 from whalebench_nb.benchmark.fold import fold_folder
@@ -40,7 +42,11 @@ def test_the_truth_in_any_format_scores_1_and_makes_ordinary_folds(data, tmp_pat
     for file, calls in truth.groupby("file"):
         (track := (tmp_path / "audacity" / file).with_suffix(".txt")).parent.mkdir(parents=True)
         calls.drop(columns="file").to_csv(track, sep="\t", header=False, index=False)
-    sources = [tmp_path / "my tool.csv", tmp_path / "audacity", f"raven={data}"]
+    sources = [
+        tmp_path / "my tool.csv",
+        tmp_path / "audacity",
+        f"raven={shutil.copytree(data, tmp_path / 'copy')}",
+    ]
     options = [part for source in sources for part in ("--detections", source)]
     for _ in range(2):
         assert whalebench("benchmark", data, "--out", tmp_path / "run", *options, "--json") == 0
@@ -102,6 +108,18 @@ def test_detections_are_never_lost_in_silence(data, tmp_path, rows, kind, messag
         fold_of(data, HEADER + rows, tmp_path)
 
 
+def test_detections_that_lie_in_the_data_are_not_scored_as_part_of_its_truth(data):
+    (data / "found.csv").write_text(f"file,start,end,label\n{EAST},1,2,A")
+    with pytest.raises(wb.InputError, match="would count as the truth too"):
+        wb.run_fold(data, "east", model=wb.Detections(data / "found.csv"))
+
+
+def test_detections_on_another_channel_are_not_lost_in_silence(data, tmp_path):
+    soundfile.write(data / "east" / EAST, np.zeros((50_000, 2)), 250)
+    with pytest.raises(wb.InputError, match="1 of 1 detections are not on channel 1"):
+        fold_of(data, f"file,start,end,label,channel\n{EAST},1,2,A,0", tmp_path)
+
+
 def test_batch_takes_detections_and_the_ways_of_reading(data, tmp_path):
     for table in data.glob("*/*.txt"):
         table.write_text(table.read_text().replace("Annotation", "Who"))
@@ -119,7 +137,10 @@ def test_names_stay_text(tmp_path):
     audio = write_recording(tmp_path / "data" / block / "-2+3 <u>.wav")
     table_of(audio).write_text(raven_text([(20, 24, label)]))
     wb.run_fold(
-        tmp_path / "data", block, model=wb.Detections(audio.parent, name="t"), out=tmp_path / "run"
+        tmp_path / "data",
+        block,
+        model=wb.Detections(shutil.copy(table_of(audio), tmp_path), name="t"),
+        out=tmp_path / "run",
     )
     header, row = (tmp_path / "run/results.csv").read_text().splitlines()
     assert f'"\'{block}"' in row and f'"tcr_{label}"' in header

@@ -1,5 +1,7 @@
 """One mooring as people have it: a flat folder, partly annotated, at any rate."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -100,9 +102,79 @@ def test_other_tables_in_the_folder_do_not_become_calls(mooring):
     (mooring / "depth.txt").write_text("1\t4000\n2\t4001\n")
     (mooring / "README.txt").write_text("Deployed at dawn.")
     (mooring / "found.csv").write_text(f"file,start_s,end_s,label,score\n{NAMES[0]},1,2,A,0.6")
+    (mooring / "effort.csv").write_text(f"file,start_s,end_s\n{NAMES[0]},0,100")
+    (mooring / "koogu.txt").write_text(
+        f"Begin Time (s)\tEnd Time (s)\tTags\tScore\tBegin File\n1\t2\tA\t0.9\t{NAMES[0]}.wav"
+    )
+    for root in (mooring, mooring.parent):
+        dataset = wb.open_data(root)
+        assert calls_of(dataset) == before
+        assert not any(problem.failed for problem in dataset.problems)
+        assert "effort.csv: passed over" in str(dataset.problems)
+        (mooring / "koogu.txt").unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (f"file,t_begin,t_finish,label\n{NAMES[0]}.wav,50,60,Z", "in no known columns"),
+        ("start,end,label\n31/12/2014 23:00:50,31/12/2014 23:01:00,Z", "day and month in doubt"),
+    ],
+)
+def test_calls_that_cannot_be_read_do_not_become_noise(mooring, content, message):
+    (mooring / "blue.csv").write_text(content)
     dataset = wb.open_data(mooring)
-    assert calls_of(dataset) == before
-    assert [problem.failed for problem in dataset.problems] == [False] * 3
+    assert NAMES[0] not in calls_of(dataset)
+    assert message in dataset.problems[0].message and dataset.problems[0].failed
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("file,start,end,label\nsouth/20150101_000000.wav,1,2,D", {}),
+        ("dataset,UTC,duration,label\nsouth,2015-01-01 00:00:01,1,D", {}),
+        ("dataset,UTC,duration,label\nsouth,2015-01-02 00:00:01,1,D", {"south": 1}),
+        (
+            "dataset,file,start,end,label\nwest,20150101_000000,1,2,D\nsouth,20150102_000000,1,2,D",
+            {"south": 1},
+        ),
+        (
+            "block,file,start,end,label\n1,20150101_000000,1,2,D\n2,20150101_000000,3,4,D",
+            {"north": 2},
+        ),
+    ],
+)
+def test_a_row_of_one_block_does_not_land_on_another(tmp_path, content, expected):
+    for name in ("north/20150101_000000", "north/20150102_000000", "south/20150102_000000"):
+        write_recording(tmp_path / f"{name}.wav")
+    (tmp_path / "calls.csv").write_text(content)
+    dataset = wb.open_data(tmp_path)
+    assert {one.block: len(one.calls) for one in dataset.recordings if len(one.calls)} == expected
+    assert sum(expected.values()) == content.count("\n") or dataset.problems[0].failed
+
+
+def test_a_folder_that_only_looks_like_the_library_is_not_taken_as_annotated_throughout(tmp_path):
+    for folder in ("one/audio/m1", "two/casey2014/wav"):
+        for name in NAMES[:2]:
+            write_recording(tmp_path / folder / f"{name}.wav", table=False)
+    (tmp_path / "one/annotations").mkdir()
+    (tmp_path / "one/annotations/m1.csv").write_text(
+        f"file,start_datetime,end_datetime,label\n{NAMES[0]},2014-12-31 23:00:01,2014-12-31 23:00:02,Z"
+    )
+    (tmp_path / "two/casey2014/fin20_and_blue.selections.txt").write_text(
+        f"Begin Time (s),End Time (s),Begin File,Annotation\n1,2,{NAMES[0]}.wav,Z"
+    )
+    for root in ("one", "two"):
+        dataset = wb.open_data(tmp_path / root)
+        assert [one.calls["label"].tolist() for one in dataset.recordings] == [["Z"]]
+        assert len(dataset.unannotated) == 1
+
+
+def test_an_analysts_only_table_may_have_grades(tmp_path):
+    write_recording(tmp_path / "x.wav", table=False)
+    (tmp_path / "calls.csv").write_text("file,start,end,label,confidence\nx.wav,1,2,D,3")
+    dataset = wb.open_data(tmp_path)
+    assert calls_of(dataset) == {"x": [1]} and "has scores" in dataset.problems[0].message
 
 
 def test_calls_timed_by_the_clock_alone_find_their_files(tmp_path):
@@ -163,6 +235,8 @@ def test_a_detection_in_unreviewed_audio_is_no_false_alarm_in_any_metric(mooring
         (f"file,start,end\n{NAMES[0]},9,0", "line 2: it ends before it begins"),
         (f"file,start (min),end (min)\n{NAMES[0]},0,1", "not a table"),
         (f"file,from,to\n{NAMES[0]},0,1", "not a table"),
+        (f"file,first_start,last_end\n{NAMES[0]},0,1", "not a table"),
+        (f"file,reviewed\n{NAMES[0]},yes\n{NAMES[1]},no", "line 3: reviewed is 'no'"),
         ("", "empty"),
     ],
 )
@@ -172,8 +246,16 @@ def test_reviewed_spans_that_are_in_doubt_stop_the_reading(mooring, spans, messa
         wb.open_data(mooring)
 
 
+def test_a_reviewed_file_that_is_damaged_stops_no_other(mooring):
+    (mooring / f"{NAMES[0]}.wav").write_bytes(b"")
+    rows = "".join(f"\n{name},2014-01-01 00:00:00,2016-01-01 00:00:00" for name in NAMES)
+    (mooring / "reviewed.csv").write_text(f"file,start_utc,end_utc{rows}")
+    dataset = wb.open_data(mooring)
+    assert list(calls_of(dataset)) == NAMES[1:] and "0 bytes" in dataset.problems[0].message
+
+
 def test_a_list_of_files_is_reviewed_whole(mooring):
-    (mooring / "reviewed.csv").write_text(f"File name,Analyst\n{NAMES[0]}.wav,me\n")
+    (mooring / "Reviewed.csv").write_text(f"File name,Analyst\n{NAMES[0]}.wav,me\n")
     assert calls_of(wb.open_data(mooring)) == {NAMES[0]: [20.3]}
 
 
@@ -184,7 +266,7 @@ def test_no_window_spans_a_harp_files_gap_and_its_times_follow_the_segments(tmp_
     dataset = wb.open_data(tmp_path / "harp")
     [recording] = dataset.recordings
     assert noise_starts(recording) == [*np.arange(0, 47.5, 2.5), *np.arange(60, 102.5, 2.5)]
-    fold = wb.run_fold(dataset, "harp", model=wb.Detections(table))
+    fold = wb.run_fold(dataset, "harp", model=wb.Detections(shutil.copy(table, tmp_path)))
     hours = wb.plots.timelines([fold], "harp").axes[0].lines[0].get_xdata() % 1 * 24
     assert hours == pytest.approx([5.5, 6.5, 7.5])
 

@@ -65,7 +65,8 @@ def test_one_simulated_set_gives_the_same_windows_in_all_layouts_and_scores_itse
         assert (list(dataset.blocks), dataset.problems) == (list(own.blocks), [])
         labels = [wb.label_windows(one.calls, one.duration_s) for one in dataset.recordings]
         windows.append(pd.concat(labels))
-        fold = wb.run_fold(dataset, "sim-kerguelen2014", model=wb.Detections(root))
+        with pytest.warns(wb.InputWarning, match="scored against itself"):
+            fold = wb.run_fold(dataset, "sim-kerguelen2014", model=wb.Detections(root))
         assert fold.metrics["f"] == 1
     assert (windows[0][["ABZ", "20Hz20Plus", "DDswp", "Noise", "partial"]].sum() > 0).all()
     for other in windows[1:]:
@@ -189,8 +190,18 @@ def test_a_biodcase_box_may_end_after_its_file_and_the_dataset_be_misprinted(bio
     table = biodcase / "train/annotations/Greenwich64S2015.csv"
     change(table, "12:00:43", "12:01:43")
     change(table, "Greenwich64S2015,", "greenwhich2015,")
-    calls, [(message, failed)] = read(biodcase)
+    calls, [(misprint, _), (message, failed)] = read(biodcase)
     assert calls[2][-1] == (40, 60, "D") and "is cut there" in message and not failed
+    assert "no block is called 'greenwhich2015'" in misprint
+
+
+def test_the_detections_of_a_site_year_that_is_not_there_land_on_no_namesake(biodcase, tmp_path):
+    folder = shutil.copytree(biodcase / "train/annotations", tmp_path / "found")
+    other = (folder / "Greenwich64S2015.csv").read_text().replace("Greenwich64S2015", "casey2014")
+    (folder / "casey2014.csv").write_text(other.replace("bma", "bmd"))
+    with pytest.warns(wb.InputWarning, match="the block 'casey2014' is not in the data"):
+        fold = wb.run_fold(biodcase / "train", "Greenwich64S2015", model=wb.Detections(folder))
+    assert fold.metrics["f"] == 1
 
 
 def test_inspect_sets_a_copy_beside_the_whole_library(original):

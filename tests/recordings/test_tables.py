@@ -126,6 +126,28 @@ def test_the_real_casey_row_is_timed_by_its_samples(tmp_path, rate):
     assert ("resampled copy" in str(said[-1].message)) == (rate == 250)
 
 
+@pytest.mark.parametrize("header", ["Begin Time (s),End Time (s),File", "start,end,source_file"])
+def test_a_column_of_audio_files_is_found_under_any_name(tmp_path, header):
+    table = read(tmp_path, f"{header},Label\n1,2,a.wav,D\n1,2,b.WAV,D")
+    assert table[["file", "start_s"]].to_numpy().tolist() == [["a.wav", 1], ["b.WAV", 1]]
+
+
+@pytest.mark.parametrize(
+    ("date", "start_s"), [("2014/02/18 21:00:10", 10), ("1970/1/1 0:00:40", 40)]
+)
+def test_a_date_shows_that_a_tables_one_file_came_second(tmp_path, date, start_s):
+    header = "Begin Time (s),End Time (s),Begin File,Begin Date Time,Class"
+    assert boxes(read(tmp_path, f"{header}\n40,44,{WAV},{date},D"))[0][:2] == [start_s, start_s + 4]
+
+
+def test_rows_with_only_dates_need_the_audio_beside_them(tmp_path):
+    content = "start_utc,end_utc,label\n2014-02-18 21:00:10,2014-02-18 21:00:12,D"
+    with pytest.raises(wb.InputError, match="line 2: it names no file"):
+        read(tmp_path, content, "log.csv")
+    write_recording(tmp_path / WAV, table=False)
+    assert read(tmp_path, content, "log.csv").iloc[0, :3].tolist() == [WAV, 10, 12]
+
+
 def test_the_user_names_the_label_column(tmp_path):
     content = "Begin Time (s)\tEnd Time (s)\tSpecies\tWho\n1\t2\tblue\tZ"
     assert read(tmp_path, content, label_column=" who")["label"].tolist() == ["Z"]
@@ -156,7 +178,8 @@ def test_a_file_name_that_a_spreadsheet_took_for_a_number_is_pointed_out(tmp_pat
         ("soon\t2\tA\n3\t4\tA", "line 1: the start is 'soon'"),
         ("1,5,3,0,D", "line 1: its commas could be decimal marks or separators"),
         ("1\t2\tA\n\\\t1\t2\n\\\t1\t2", "line 3: a frequency band under no label"),
-        ("Start (ms)\tEnd (ms)\tLabel\n1500\t3000\tD", "not a table of annotations"),
+        ("Start (ms)\tEnd (ms)\tLabel\n1500\t3000\tD", "its times are in no known columns"),
+        ('start,end,label\n950,956,D\n"1,234","1,240",D', "line 3: .*either of two numbers"),
         ("from,length,what\n1,2,D", "not a table of annotations"),
         ("start,end,label\n2014-02-18 21:32,2014-02-18 21:33,D", "has lost its seconds"),
         (

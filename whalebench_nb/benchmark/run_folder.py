@@ -66,7 +66,7 @@ class Run(Sequence[Fold]):
 
     @property
     def summary(self) -> pd.DataFrame:
-        """The paper's Table 5, with each metric's mean and sample standard deviation over blocks."""
+        """Each metric's mean and sample standard deviation over blocks, as in Table 5."""
         by_model = self.results.groupby("model")[list(METRIC_NAMES)]
         table = by_model.agg(["mean", "std"]).rename(columns=METRIC_NAMES, level=0).T
         return table.rename_axis(index=["metric", "statistic"])

@@ -62,6 +62,12 @@ def read_alone(path: Path, reading: Reading) -> Selections:
     rows = selections.rows
     rows = rows.assign(audio=rows["path"].map(file_name).astype(str).replace("", own), source="")
 
+    if rows["start_unix"].notna().any() and not (rows["path"].any() or reading.clock.in_name(own)):
+        places = index.recording_at(rows["start_unix"].to_numpy())
+        rows["audio"] = [audio[place].name if place >= 0 else "" for place in places]
+        why = "it names no file, and no one recording beside the table holds its time"
+        rows.loc[(places < 0) & (rows["fault"] == ""), "fault"] = why
+
     rates: dict[str, int] = {}
     stretches: dict[str, tuple[Stretch, ...]] = {}
     for name in rows.loc[

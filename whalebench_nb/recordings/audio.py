@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ..errors import InputError, check_channel, warn
 from ..windows import RATE
 from .clock import Stretch
-from .headers import Header, harp_stretches, read_header
+from .headers import Header, harp_stretches, ogg_ends_early, read_header
 from .problems import Problem
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".aif", ".aiff", ".aifc", ".ogg", ".mp3", ".rf64")
@@ -141,7 +141,9 @@ def _claims(sound: soundfile.SoundFile, header: Header | None, path: Path) -> Au
     if MOST_DAYS * 86_400 * rate < frames < _UNKNOWN_LENGTH:
         raise InputError(f"{path}: claims a length over the limit of {MOST_DAYS} days.")
     if header is None:
-        return AudioInfo(rate, channels, frames)
+        is_cut = sound.format == "OGG" and ogg_ends_early(path)
+        cut = (Problem(f"{path}: cut short, as it has no last page."),) if is_cut else ()
+        return AudioInfo(rate, channels, frames, problems=cut)
 
     width, problems = _SAMPLE_BYTES.get(sound.subtype), []
     stretches: tuple[Stretch, ...] = ()

@@ -15,7 +15,10 @@ from ..errors import InputError
 
 # Whole runs of digits only, since serial numbers are as long as dates. Two digits of a year are
 # read only in the names of recorders that are known to write the year first.
-_MS = r"(?:[._](?P<ms>\d{3})(?=Z?\.[A-Za-z0-9]+$))?(?!\d)(?P<utc>Z(?![a-z]))?"
+_MS = (
+    r"(?:[._](?P<ms>\d{3})(?=Z?\.[A-Za-z0-9]+$))?(?!\d)(?:[ _-]?(?P<half>[AP]M)(?![A-Za-z0-9]))?"
+    r"(?:(?P<utc>Z|[ _-]?(?:UTC|GMT))(?![a-z]))?(?P<shift>[+-](?:0\d|1[0-4])(?:00|30|45)(?!\d))?"
+)
 _DATE = r"(?P<y>(?:19|20)\d\d)(?P<a>[-_.]?)(?P<mo>\d\d)(?P=a)(?P<d>\d\d)"
 _TIME = r"(?P<h>\d\d)(?P<b>[-:_.]?)(?P<mi>\d\d)(?P=b)(?P<s>\d\d)"
 _SHORT = r"(?P<y>\d\d)(?P<mo>\d\d)(?P<d>\d\d){}(?P<h>\d\d)(?P<mi>\d\d)(?P<s>\d\d)"
@@ -94,6 +97,10 @@ class Clock:
         except (ValueError, OverflowError):
             return None
 
+    def misses(self, name: str) -> bool:
+        """Say whether the user gave a format, and `name` does not have it."""
+        return self._pattern is not None and not self._pattern.search(name)
+
     def in_cell(self, cell: str, *, utc: bool = False) -> float:
         """Return a table's date and time in seconds since 1970, or raise ValueError with why not.
 
@@ -122,10 +129,22 @@ class Clock:
                 int, first.group("y", "mo", "d", "h", "mi", "s")
             )
             year, micro = year + 2000 * (year < 100), 1000 * int(first["ms"] or 0)
-            zone = UTC if first["utc"] else None
+            if first["half"] and 1 <= hour <= 12:
+                hour = hour % 12 + 12 * (first["half"] == "PM")
+            zone = self._zone_in(first)
             return datetime(year, month, day, hour, minute, second, micro, zone)
         seconds = _HEX_SECONDS.match(name)
         return datetime.fromtimestamp(int(seconds[0], 16), UTC) if seconds else None
+
+    def _zone_in(self, stamp: re.Match[str]) -> tzinfo | None:
+        shift = stamp["shift"]
+        if not shift or shift == "-0000":
+            return UTC if stamp["utc"] else None
+        if shift[0] == "+" or stamp["utc"] or "T" in stamp[0]:
+            return _zone_of(shift)
+        if self._zone is None:
+            raise ValueError("what follows the time may be a zone, or a running number")
+        return None
 
     def _in_utc(self, written: datetime) -> datetime:
         if written.tzinfo is None:

@@ -13,7 +13,7 @@ from .layouts import Source, find_layout, walk
 from .pairing import Pairing
 from .problems import Problem, some_of
 from .recording import Dataset
-from .selecting import within_audio
+from .selecting import on_other_channels, within_audio
 from .tables.formats import TABLE_SUFFIXES, is_named_by_raven, read_selections
 from .tables.rows import NoLabelColumnError, Selections
 from .tables.text import NoHeaderError
@@ -39,7 +39,7 @@ def read_detections(path: Path, dataset: Dataset) -> pd.DataFrame:
         raise InputError(f"{path}: holds no table of detections.")
 
     rows = pairing.rows()
-    for problem in pairing.unplaced:
+    for problem in pairing.matcher.unplaced:
         raise InputError(problem.message)
     if n_rows and rows.empty:
         cause = "".join(f" {one.message}" for one in problems[-1:])
@@ -47,13 +47,21 @@ def read_detections(path: Path, dataset: Dataset) -> pd.DataFrame:
     infos = {str(one.path): one.info for one in dataset.recordings}
     stretches = {one: stretches_of(Path(one), infos[one], dataset.reading.clock) for one in infos}
     rates = {audio: info.rate for audio, info in infos.items()}
-    rows = timed(rows[rows["audio"].isin(infos)], rates, stretches, problems)
+    routine: list[Problem] = []  # what befalls the annotations too, unless rows are lost by it
+    rows = timed(rows[rows["audio"].isin(infos)], rates, stretches, routine)
     for row in rows[rows["fault"] != ""].itertuples():
         raise InputError(f"{row.table}, line {row.line}: {row.fault}.")
-    rows = within_audio(rows, infos, dataset.reading.channel, problems)
+    channel = dataset.reading.channel
+    if count := int((elsewhere := on_other_channels(rows, infos, channel)).sum()):
+        said = f"{path}: {count:,} of {len(rows):,} detections are not on channel {channel}"
+        if elsewhere.all():
+            raise InputError(f"{said}. Channels count from 1; give --channel, or drop the column.")
+        problems.append(Problem(f"{said}, and are left out."))
+    rows = within_audio(rows, infos, channel, routine)
 
-    for message in dict.fromkeys(one.message for one in problems if one.failed):
-        warn(message)
+    _check_apart(path, pairing, dataset)
+    for problem in dict.fromkeys([*problems, *(one for one in routine if one.failed)]):
+        warn(problem.message)
     silent = [
         name
         for name, recordings in dataset.blocks.items()
@@ -63,6 +71,20 @@ def read_detections(path: Path, dataset: Dataset) -> pd.DataFrame:
     if silent:
         warn(f"{path}: names no recording of {some_of(silent)}, so all there counts as Noise.")
     return rows
+
+
+def _check_apart(path: Path, pairing: Pairing, dataset: Dataset) -> None:
+    """Detections that lie in the data folder may have been read as annotations as well."""
+    detections = {table.resolve() for tables in pairing.covered.values() for table in tables}
+    annotations = {one.resolve() for tables in dataset.layout.tables_of.values() for one in tables}
+    if both := sorted(detections & annotations):
+        others = (set(dataset.layout.tables_of.get(audio, ())) for audio in pairing.covered)
+        if any(one.resolve() not in detections for tables in others for one in tables):
+            raise InputError(
+                f"{both[0]}: lies in the data, so it would count as the truth too. Move it out of "
+                f"{dataset.path}."
+            )
+        warn(f"{path}: is read as the annotations too, so it is scored against itself.")
 
 
 def _tables(path: Path, dataset: Dataset) -> Iterator[tuple[Path, Selections]]:
@@ -75,8 +97,8 @@ def _tables(path: Path, dataset: Dataset) -> Iterator[tuple[Path, Selections]]:
             files = [table for source in layout.sources for table in source.tables]
         sites = [source for source in layout.sources if source.layout == "original"]
         in_library = {table for source in sites for table in source.tables}
-        spans = (dataset.reading.reviewed or dataset.path / REVIEWED).resolve()
-        files = [file for file in files if file.resolve() != spans]
+        spans = dataset.reading.reviewed and dataset.reading.reviewed.resolve()
+        files = [one for one in files if one.resolve() != spans and one.name.casefold() != REVIEWED]
     usual = replace(dataset.reading, label_column=None)
     for file in files:
         try:
@@ -93,6 +115,6 @@ def _tables(path: Path, dataset: Dataset) -> Iterator[tuple[Path, Selections]]:
 def _home(pairing: Pairing, table: Path, relative: Path, at: Path) -> Source | None:
     """Return the block that a table's folder or name gives, as names can recur between blocks."""
     names = [*reversed(relative.parent.parts), table.resolve().parent.name]
-    if not pairing.index(None).named_like(at):
+    if not pairing.matcher.index(None).named_like(at):
         names.insert(0, table.stem)
-    return next(filter(None, map(pairing.source_named, names)), None)
+    return next(filter(None, map(pairing.matcher.source_named, names)), None)

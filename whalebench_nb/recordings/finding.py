@@ -104,7 +104,7 @@ class AudioIndex:
 
     def recording_at(self, unix: NDArray[Any]) -> NDArray[Any]:
         """Return the place in `audio` of the file that holds each time, or NO_FILE or SEVERAL."""
-        order = np.argsort(unix)
+        order = np.argsort(unix)  # which puts NaN last, and in no file
         times, found, until = unix[order], np.full(len(unix), NO_FILE), np.zeros(len(unix))
         for start, end, place in self.spans:
             rows = slice(*np.searchsorted(times, [start, end]))

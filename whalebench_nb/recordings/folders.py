@@ -7,6 +7,7 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -56,7 +57,7 @@ class _Reader:
     def read(self) -> Dataset:
         layout = find_layout(self.root, self.problems, as_one=self.reading.block_by != "folder")
         pairing, reviewed = self._read_tables(layout)
-        rows = pairing.rows(analysts_first=True)
+        rows = pairing.rows()
         infos = self._read_audio(self._looked_at(layout, pairing, rows, reviewed))
         stretches = {one: stretches_of(Path(one), infos[one], self.reading.clock) for one in infos}
         rates = {audio: info.rate for audio, info in infos.items()}
@@ -78,35 +79,45 @@ class _Reader:
             recording = self._recording(path, block, infos[audio], stretches[audio], calls, spans)
             blocks[block].append(recording)
         problems = list(dict.fromkeys(self.problems))
-        blocks_in_order = dict(sorted(blocks.items()))
         return Dataset(
-            self.root, blocks_in_order, problems, self.reading, self.notes, self.unannotated, layout
+            self.root,
+            dict(sorted(blocks.items())),
+            problems,
+            self.reading,
+            self.notes,
+            self.unannotated,
+            replace(layout, tables_of=dict(pairing.covered)),
         )
 
     def _read_tables(self, layout: Layout) -> tuple[Pairing, dict[Path, list[Span]] | None]:
-        spans = self.reading.reviewed
-        if spans is None and (self.root / REVIEWED).is_file():
-            spans = self.root / REVIEWED
-            self.notes.append(f"Only the spans in {spans} count as reviewed.")
+        by_name = [one for one in layout.loose_tables if one.name.casefold() == REVIEWED]
+        spans = self.reading.reviewed or next(iter(by_name), None)
         reviewed = None
         if spans is not None:
             reviewed = read_reviewed(spans, layout.sources, self.reading, self.problems)
+            self.notes.append(f"Only the spans in {spans} count as reviewed.")
 
         pairing = Pairing(layout.sources, self.reading, self.problems)
-        with_audio = [source for source in layout.sources if source.audio]
-        # In a folder that is one mooring, the tables may have a subfolder of any name.
-        is_one = len(with_audio) == 1 and self.reading.block_by != "folder"
+        # Where folders are not blocks, the tables may have one of any name to themselves.
+        by_folder = self.reading.block_by == "folder"
         tables = [
             *(
-                (table, with_audio[0] if is_one else source)
+                (table, source if source.audio or by_folder else None)
                 for source in layout.sources
                 for table in source.tables
             ),
-            *((table, None) for table in layout.loose_tables),
+            *((table, None) for table in layout.loose_tables if table not in by_name),
         ]
         for table, home in progress(tables, "Reading tables", unit="table"):
             if not (spans and table.exists() and table.samefile(spans)):
                 pairing.read(table, home)
+        pairing.settle_reserve()
+        if kinds := sorted({source.layout for source in layout.sources} - {"own"}):
+            outcome = "so a file that no row names is Noise"
+            self.notes.append(f"This is the library's {' and '.join(kinds)} layout, {outcome}.")
+        in_use = {table for tables in pairing.covered.values() for table in tables}
+        if blank := [one.name for one in sorted(in_use) if pairing.empty.get(one) == "Audacity"]:
+            self.notes.append(f"Empty files count as label tracks with no calls: {some_of(blank)}.")
         if pairing.label_columns:
             columns = some_of(map(repr, sorted(pairing.label_columns)))
             self.notes.append(f"Labels are from the column {columns}.")
@@ -124,11 +135,13 @@ class _Reader:
         for source in layout.sources:
             # A site-year none of whose rows finds its audio must not turn into pure noise.
             throughout = source.layout != "own" and not with_rows.isdisjoint(map(str, source.audio))
-            throughout |= source.layout != "own" and pairing.are_empty(source.tables)
+            throughout |= source.layout != "own" and set() < set(source.tables) <= set(
+                pairing.empty
+            )
             left_out: dict[tuple[str, bool], list[Path]] = defaultdict(list)
             for path in source.audio:
                 has_table = throughout or path in pairing.covered
-                if path in pairing.spoilt:
+                if pairing.is_spoilt(path):
                     left_out["a table of it cannot be used", True].append(path)
                 elif reviewed is not None and path not in reviewed:
                     left_out["it is in no reviewed span", False].append(path)
@@ -195,7 +208,10 @@ class _Reader:
         sources = {path: source.name for source in layout.sources for path in source.audio}
         starts = {Path(one): own[0].start_utc if own else None for one, own in stretches.items()}
         blocks = name_blocks(self.root, sources, starts, self.reading.block_by)
-        advice = "Give --time-format or --timezone"
+        advice, clock = "Give --time-format or --timezone", self.reading.clock
+        if others := [one.name for one in starts if starts[one] and clock.misses(one.name)]:
+            what = f"--time-format does not fit {len(others):,} names, such as {others[0]}"
+            self.problems.append(Problem(f"{self.root}: {what}. They are read as usual.", False))
         if undated := [path for path, start in starts.items() if start is None]:
             if undated[0] in blocks:
                 self.notes.append(

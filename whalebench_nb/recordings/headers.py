@@ -1,8 +1,9 @@
-"""What a WAV or AIFF header says that the audio library does not pass on.
+"""What a header says that the audio library does not pass on.
 
 That is whether the declared length fits the file, and when each segment of a HARP file began.
 """
 
+import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from ..errors import InputError
 from .clock import Stretch
 
 MOST_CHUNKS = 10_000
+_LONGEST_OGG_PAGE = 65_307
 _TO_THE_END = 0xFFFFFFFF
 _SEAMLESS_S = 0.5  # by which a HARP segment may miss the end of the one before
 _KINDS = {b"RIFF": ("<", b"data"), b"RF64": ("<", b"data"), b"FORM": (">", b"SSND")}
@@ -83,6 +85,13 @@ def _samples_follow(file: BinaryIO, declared: int, present: int, order: str) -> 
         if any(file.read(4096)):
             return True
     return declared == 0
+
+
+def ogg_ends_early(path: Path) -> bool:
+    """Say whether an Ogg file lacks the page that closes its stream."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _LONGEST_OGG_PAGE))
+        return not re.search(rb"OggS\0[\x04-\x07]", file.read())
 
 
 def harp_stretches(chunk: bytes, *, channels: int, bytes_a_second: int) -> tuple[Stretch, ...]:

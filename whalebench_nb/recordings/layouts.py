@@ -11,10 +11,10 @@ from ..errors import InputError
 from .audio import AUDIO_SUFFIXES
 from .library import HIGHEST_HZ, call_type_of, site_year_of
 from .problems import Problem, some_of
-from .tables.formats import TABLE_SUFFIXES, recording_name
+from .tables.formats import TABLE_SUFFIXES
 from .tables.raven import is_raven
 from .tables.rows import LABEL_COLUMNS
-from .tables.text import column_key, find_table, read_lines
+from .tables.text import HEADER_WITHIN, column_key, find_table, read_lines
 
 TO_CONVERT = {
     **dict.fromkeys((".sud", ".wac", ".w4v"), "a recorder's own format. Convert it to WAV."),
@@ -22,7 +22,7 @@ TO_CONVERT = {
     **dict.fromkeys((".m4a", ".aac", ".wma", ".opus"), "a format that is not read. Convert it."),
 }
 _LIBRARY_PAPERS = re.compile(r"0\d-(Documentation|\w+Settings)", re.IGNORECASE)
-_FOR_TABLES = re.compile(r"(raven)?(annotation|label|selection|table|detection)+s?(tables?)?|raven")
+_FOR_TABLES = re.compile(r"(raven)?(annotation|label|selection|table)+s?(tables?)?|raven")
 
 
 @dataclass(eq=False)
@@ -40,10 +40,14 @@ class Source:
 
 @dataclass(frozen=True)
 class Layout:
-    """A folder's sources, and the tables that belong to none and may name the audio of any."""
+    """A folder's sources, and the tables that belong to none and may name the audio of any.
+
+    Once the tables are read, `tables_of` has those that annotate each recording.
+    """
 
     sources: list[Source]
     loose_tables: list[Path]
+    tables_of: dict[Path, list[Path]] = field(default_factory=dict)
 
 
 def find_layout(root: Path, problems: list[Problem], *, as_one: bool = False) -> Layout:
@@ -53,7 +57,7 @@ def find_layout(root: Path, problems: list[Problem], *, as_one: bool = False) ->
     for file in files:
         by_folder[file.parent].append(file)
     taken: set[Path] = set()  # folders, with all below them
-    library = [*_biodcase(by_folder, taken), *_original(root, by_folder, taken, problems)]
+    library = [*_biodcase(by_folder, taken, problems), *_original(root, by_folder, taken, problems)]
     sources: dict[str, Source] = {}
     for source in library:  # a site-year may lie in two of the splits
         known = sources.setdefault(source.name, Source(source.name, source.layout))
@@ -110,13 +114,15 @@ def _with_suffix(files: list[Path], suffixes: tuple[str, ...]) -> list[Path]:
 def _raven_headings(table: Path) -> set[str] | None:
     """Return a file's column keys if it is a Raven table."""
     try:
-        found = find_table(table, read_lines(table)[:20], is_raven)
+        found = find_table(table, read_lines(table)[:HEADER_WITHIN], is_raven)
     except InputError:
         return None
     return set(map(column_key, found.header)) if found else None
 
 
-def _biodcase(by_folder: dict[Path, list[Path]], taken: set[Path]) -> Iterator[Source]:
+def _biodcase(
+    by_folder: dict[Path, list[Path]], taken: set[Path], problems: list[Problem]
+) -> Iterator[Source]:
     """Yield the site-years of each split: `annotations/NAME.csv` beside `audio/NAME/`."""
     splits: dict[Path, dict[str, Source]] = defaultdict(dict)
 
@@ -136,18 +142,25 @@ def _biodcase(by_folder: dict[Path, list[Path]], taken: set[Path]) -> Iterator[S
     for split, sources in splits.items():
         whole = [one for one in sources.values() if one.audio and one.tables]
         if any(_is_biodcase(one) for one in whole):
-            taken.update(split / name for name in ("audio", "raw", "annotations"))
-            taken.update(file.parent for one in sources.values() for file in one.audio + one.tables)
+            found = {file for one in sources.values() for file in one.audio + one.tables}
+            folders = {file.parent for file in found}
+            taken.update(folders, (split / name for name in ("audio", "raw", "annotations")))
+            texts = (_with_suffix(by_folder[one], TABLE_SUFFIXES) for one in sorted(folders))
+            if others := [file.name for files in texts for file in files if file not in found]:
+                what = f"left out, as not part of the library's layout: {some_of(others)}"
+                problems.append(Problem(f"{split}: {what}.", failed=False))
             yield from (one for one in sources.values() if one.audio or one.tables)
 
 
 def _is_biodcase(source: Source) -> bool:
     """A deployment of one's own may be laid out alike, and not be annotated throughout."""
     try:
-        head = column_key("".join(read_lines(source.tables[0])[:20]))
+        head = column_key("".join(read_lines(source.tables[0])[:HEADER_WITHIN]))
     except InputError:
         head = ""
-    return "startdatetime" in head or site_year_of(source.name) is not None
+    if site_year_of(source.name):
+        return "begintimes" not in head
+    return all(name in head for name in ("dataset", "filename", "annotation", "startdatetime"))
 
 
 def _original(
@@ -160,10 +173,8 @@ def _original(
             continue
         audio, name = _with_suffix(files, AUDIO_SUFFIXES), site.name or site.resolve().name
         texts, stems = _with_suffix(by_folder.get(site, []), (".txt",)), {one.stem for one in audio}
-        tables = [
-            one for one in texts if call_type_of(one.name) and recording_name(one) not in stems
-        ]
-        if not tables or not (site_year_of(name) or any(map(_has_no_labels, tables))):
+        tables = [one for one in texts if call_type_of(one.name) and not _named_after(one, stems)]
+        if not tables or not _is_original(name, tables, texts):
             continue
         taken.add(site)
         others = {file.name for file in texts if file not in tables} | {
@@ -182,6 +193,15 @@ def _original(
         yield Source(name, "original", audio, tables)
 
 
-def _has_no_labels(table: Path) -> bool:
-    headings = _raven_headings(table)
-    return headings is not None and headings.isdisjoint(map(column_key, LABEL_COLUMNS))
+def _named_after(table: Path, stems: set[str]) -> bool:
+    parts = table.name.split(".")
+    return any(".".join(parts[:count]) in stems for count in range(1, len(parts)))
+
+
+def _is_original(name: str, tables: list[Path], texts: list[Path]) -> bool:
+    """One's own folder may look alike, but has labels in a column, and may not cover all audio."""
+    if site_year_of(name) and len({call_type_of(one.name) for one in tables}) > len(HIGHEST_HZ) / 2:
+        return True
+    found = [keys for keys in map(_raven_headings, texts) if keys is not None]
+    labelled = any(not keys.isdisjoint(map(column_key, LABEL_COLUMNS)) for keys in found)
+    return not labelled and bool(found or site_year_of(name))

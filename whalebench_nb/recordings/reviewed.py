@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from .audio import probe_audio
-from .clock import seconds_into
+from ..windows import RATE
+from .audio import AudioInfo, probe_audio
+from .clock import Stretch, seconds_into
 from .finding import stretches_of
 from .layouts import Source
 from .pairing import Pairing
@@ -41,9 +42,9 @@ def read_reviewed(
     if rows["start_unix"].notna().any() and not rows["path"].any():
         parts = []
         for dataset, part in rows.groupby("dataset"):
-            if dataset and not pairing.source_named(dataset):
+            if dataset and not pairing.matcher.source_named(dataset):
                 raise InputError(f"{table}: names the block {dataset!r}, which is not in the data.")
-            index = pairing.index(pairing.source_named(dataset))
+            index = pairing.matcher.index(pairing.matcher.source_named(dataset))
             for start, end, place in index.spans:
                 inside = part[(part["start_unix"] < end) & (part["end_unix"] > start)]
                 parts += [(index.audio[place], row) for row in inside.itertuples()]
@@ -60,7 +61,7 @@ def read_reviewed(
             spans[audio].append((0.0, np.inf))
         elif np.isnan(row.start_unix):
             spans[audio].append((row.start_s, row.end_s))
-        elif stretches := stretches_of(audio, probe_audio(audio), reading.clock):
+        elif stretches := _stretches(audio, reading):
             start_s, end_s = seconds_into(stretches, np.array([row.start_unix, row.end_unix]))
             spans[audio].append((start_s, end_s))
         else:
@@ -68,6 +69,14 @@ def read_reviewed(
     if not spans:
         raise InputError(f"{table}: none of its spans lies in any of the recordings.")
     return dict(spans)
+
+
+def _stretches(audio: Path, reading: Reading) -> tuple[Stretch, ...]:
+    try:
+        info = probe_audio(audio)
+    except InputError:  # it is reported when it is read
+        info = AudioInfo(RATE, 1, 0)
+    return stretches_of(audio, info, reading.clock)
 
 
 def unreviewed(spans: list[Span], duration_s: float) -> Iterator[Span]:

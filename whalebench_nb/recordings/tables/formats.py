@@ -3,12 +3,13 @@
 import re
 from pathlib import Path
 
+from ...errors import InputError
 from ..reading import Reading
 from .audacity import no_labels, read_audacity
-from .plain import is_list_of_files, is_plain, read_plain
+from .plain import is_list_of_files, is_plain, looks_like_calls, read_plain
 from .raven import is_raven, read_raven
 from .rows import Selections
-from .text import NoHeaderError, find_table, read_lines
+from .text import NoHeaderError, TextTable, find_table, read_lines
 
 TABLE_SUFFIXES = (".txt", ".tsv", ".csv")
 _NAME_ENDING = re.compile(
@@ -36,7 +37,14 @@ def read_selections(
     if not in_library:
         table = find_table(path, lines, is_plain)
         if table or (of_spans and (table := find_table(path, lines, is_list_of_files))):
+            if of_spans:
+                _check_all_reviewed(table)
             return read_plain(table, reading)
+        if table := find_table(path, lines, looks_like_calls):
+            raise InputError(
+                f"{path}: its times are in no known columns. Name them 'start_s' and 'end_s', in "
+                f"seconds, or 'start_utc' and 'end_utc'. It has {', '.join(table.header)}."
+            )
     # A Raven table that has lost its header begins with numbers too.
     if not must_be_raven and (labels := read_audacity(path, lines)):
         return labels
@@ -44,6 +52,17 @@ def read_selections(
         f"{path}: not a table of annotations. It has neither Raven's column 'Begin Time (s)', nor "
         "columns such as 'start_s' and 'end_s', nor the lines of an Audacity label track."
     )
+
+
+def _check_all_reviewed(table: TextTable) -> None:
+    for column in table.find("reviewed", "checked", "done", "annotated", "status"):
+        heading = table.header[column]
+        for line, cell in zip(table.lines, table.text(column), strict=True):
+            if cell.casefold() in ("", "no", "n", "false", "0", "todo"):
+                raise InputError(
+                    f"{table.path}, line {line}: {heading} is {cell!r}, but every row counts as "
+                    "reviewed. Delete the rows that are not."
+                )
 
 
 def is_named_by_raven(table: Path) -> bool:

@@ -9,7 +9,15 @@ from ...errors import InputError
 from ...labels import marks_noise
 from ..library import BIODCASE_LABELS, SUBMISSION_LABELS
 from ..reading import Reading
-from .rows import LABEL_COLUMNS, Selections, choose_labels, file_name, make_rows, scores_of
+from .rows import (
+    LABEL_COLUMNS,
+    Selections,
+    audio_column,
+    choose_labels,
+    file_name,
+    make_rows,
+    scores_of,
+)
 from .text import TextTable, column_key, is_blank
 
 
@@ -20,7 +28,8 @@ def _names(stems: str, endings: str) -> list[str]:
 # In order of preference. A heading with any other unit, such as ms or kHz, is not taken.
 _IN_SECONDS = "s,times,sec,secs,seconds,timesec,timeseconds,time,"
 _ON_THE_CLOCK = "datetime,utc,datetimeutc,timeutc"
-_START, _END = "start begin onset", "end stop offset"
+_START = "start begin onset callstart eventstart detectionstart selectionstart reviewedstart"
+_END = "end stop offset callend eventend detectionend selectionend reviewedend"
 START = [*_names(_START, _IN_SECONDS), "tstart", "tmin", *_names(_START, _ON_THE_CLOCK), "utc"]
 END = [*_names(_END, _IN_SECONDS), "tend", "tmax", *_names(_END, _ON_THE_CLOCK)]
 LENGTH = _names("duration length deltatime", "s,sec,seconds,")
@@ -32,7 +41,7 @@ _BAND = "hz,freqhz,frequencyhz,freq,frequency"
 LOW = [*_names("low min", _BAND), "fmin", "freqmin", "flow"]
 HIGH = [*_names("high max", _BAND), "fmax", "freqmax", "fhigh"]
 _OTHER_LABELS = ("Labels", "Annotations", "Call", "Tag", "Category")
-_TIMED = "|".join(f"{_START} {_END} from time duration length tmin tstart".split())
+_TIMED = re.compile("start|begin|onset|end|stop|from|time|duration|length|^t(o|min|max)$|until")
 _LIKE_A_DATE = re.compile(r"\d{1,4}[-/]\d\d?[-/]\d|\d\d?\.\d\d?\.\d{2,4} ")
 _DAMAGED_NAME = re.compile(r"\d[.,]\d+E\+\d+|(?=.{15,16}$)\d+[.,]\d+|\d{1,2}", re.IGNORECASE)
 
@@ -44,8 +53,13 @@ def is_plain(keys: list[str]) -> bool:
 
 def is_list_of_files(keys: list[str]) -> bool:
     """Say whether these column keys head a table that names files, and gives no times."""
-    timed = any(re.match(rf"({_TIMED})|(to|until)$", key) for key in keys)
-    return not set(FILE).isdisjoint(keys) and not timed
+    return not set(FILE).isdisjoint(keys) and not any(map(_TIMED.search, keys))
+
+
+def looks_like_calls(keys: list[str]) -> bool:
+    """Say whether these column keys have labels and some kind of start."""
+    labelled = not set(map(column_key, LABEL_COLUMNS)).isdisjoint(keys)
+    return labelled and any(re.search("start|begin|onset", key) for key in keys)
 
 
 def read_plain(table: TextTable, reading: Reading) -> Selections:
@@ -57,7 +71,8 @@ def read_plain(table: TextTable, reading: Reading) -> Selections:
     is_biodcase = all(table.find(name) for name in ("filename", "annotation", "start_datetime"))
     codes = BIODCASE_LABELS | (SUBMISSION_LABELS if is_biodcase else {})
     labels = [codes.get(label.casefold(), label) for label in table.text(column)]
-    paths = table.text(table.column(*FILE))
+    named = table.column(*FILE)
+    paths = table.text(audio_column(table) if named is None else named)
     if any(paths) and "" in paths:
         line = table.lines[paths.index("")]
         raise InputError(f"{table.path}, line {line}: names no file, where other rows do.")

@@ -1,5 +1,6 @@
 """Raven selection tables."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,15 @@ from ...errors import InputError
 from ...storage import atomic
 from ..library import call_type_of
 from ..reading import Reading
-from .rows import LABEL_COLUMNS, Selections, choose_labels, make_rows, scores_of
+from .rows import (
+    LABEL_COLUMNS,
+    Selections,
+    audio_column,
+    choose_labels,
+    file_name,
+    make_rows,
+    scores_of,
+)
 from .text import TextTable
 
 ROUNDING_S = 0.001  # a file offset has fewer decimals than the times
@@ -44,10 +53,13 @@ def read_raven(table: TextTable, reading: Reading, *, in_library: bool) -> Selec
 
     given = (table.text(table.column(name)) for name in ("Begin Path", "Begin File"))
     paths = [whole or name for whole, name in zip(*given, strict=True)]
+    times = _times(table, reading, paths, begin, end, in_library=in_library)
+    if not any(paths):  # a column that Raven does not write, so the times are each file's own
+        paths = table.text(audio_column(table))
     rows = make_rows(
         table,
         path=paths,
-        **_times(table, reading, paths, begin, end, in_library=in_library),
+        **times,
         low_hz=table.numbers(table.column("Low Freq (Hz)", "Low Frequency (Hz)")),
         high_hz=table.numbers(table.column("High Freq (Hz)", "High Frequency (Hz)")),
         label=labels,
@@ -105,7 +117,7 @@ def _times(
             )
         within_file = {name: (value - shift).round(9) for name, value in times.items()}
         return within_file | {"in_sequence": shift != 0}
-    if not (several or (in_library and paths)):
+    if not (several or (in_library and paths) or _dates_lag(table, reading, paths, begin)):
         return times
     if (date := table.column("Begin Date Time")) is None:
         raise InputError(
@@ -114,6 +126,19 @@ def _times(
         )
     start = np.array(table.times(date, reading.clock))
     return times | {"start_unix": start, "end_unix": start + (end - begin), "in_sequence": True}
+
+
+def _dates_lag(table: TextTable, reading: Reading, paths: list[str], begin: Any) -> bool:
+    """Say whether the dates show that a table's one file came after others in a sequence.
+
+    Raven also gives dates to files whose start it does not know, and those show nothing.
+    """
+    start = reading.clock.in_name(file_name(paths[0])) if paths else None
+    if start is None:
+        return False
+    dates = replace(table, faults={}).times(table.column("Begin Date Time"), reading.clock)
+    offsets = np.array(dates) - start.timestamp()
+    return bool(((offsets >= 0) & (offsets < begin - 1)).all())
 
 
 def _one_row_a_selection(rows: pd.DataFrame, table: TextTable) -> pd.DataFrame:

@@ -4,13 +4,14 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
 from ...errors import InputError
 from ...labels import MERGES
+from ..audio import AUDIO_SUFFIXES
 from ..library import HIGHEST_HZ
 from .text import TextTable, column_key
 
@@ -68,9 +69,19 @@ def file_name(written: str) -> str:
     return re.split(r"[\\/]", written)[-1]
 
 
+def audio_column(table: TextTable) -> int | None:
+    """Return a column of any name whose every cell is an audio file."""
+    for column, heading in enumerate(table.header):
+        cells = (row[column].lower() for row in table.rows)
+        is_audio = table.rows and all(cell.endswith(AUDIO_SUFFIXES) for cell in cells)
+        if is_audio and not column_key(heading).startswith("end"):
+            return column
+    return None
+
+
 def scores_of(table: TextTable) -> list[float]:
     """Return a detector's scores. A column of that name may as well hold an analyst's words."""
-    apart = TextTable(table.path, table.header, table.rows, table.lines)
+    apart = replace(table, faults={})
     found = table.find(*SCORE_COLUMNS)
     scores = apart.numbers(found[0] if found else None)
     return apart.numbers(None) if apart.faults else scores

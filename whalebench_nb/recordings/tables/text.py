@@ -50,6 +50,7 @@ class TextTable:
     rows: list[list[str]]
     lines: list[int]
     faults: dict[int, str] = field(default_factory=dict)
+    separator: str = "\t"
 
     def find(self, *names: str) -> list[int]:
         """Return the columns that have one of `names`, in the order of `names`."""
@@ -75,11 +76,13 @@ class TextTable:
             return [math.nan] * len(self.rows)
         cells = [cell.replace("\u2212", "-") for cell in self.text(column)]
         marks = {_decimal_mark(cell) for cell in cells if not _EITHER.fullmatch(cell)}
+        if self.separator == "," and "," not in marks and not all(map(_EITHER.fullmatch, cells)):
+            marks.add(".")  # where commas part the cells, "1,234" among whole numbers is in doubt
         values = []
         for line, cell in zip(self.lines, cells, strict=True):
             value = number(cell)
             if _EITHER.fullmatch(cell) and marks - {"", _decimal_mark(cell)}:
-                why = "could be either of two numbers, as other rows use another decimal mark"
+                why = "could be either of two numbers, going by the other rows"
                 self.fault(line, column, cell, f"{why}. Save it without thousands separators")
             elif not math.isfinite(value) and (required or not is_blank(cell)):
                 self.fault(line, column, cell, "is not a number")
@@ -138,7 +141,7 @@ def check_size(path: Path, n_lines: int, longest: int, n_columns: int) -> None:
 def _read_rows(
     path: Path, header: list[str], lines: list[str], place: int, separator: str
 ) -> TextTable:
-    table = TextTable(path, header, [], [])
+    table = TextTable(path, header, [], [], separator=separator)
     while place < len(lines):
         count = _lines_in_row(lines, place, separator)
         row = split("\n".join(lines[place : place + count]), separator)
