@@ -1,5 +1,6 @@
 """One mooring as people have it: a flat folder, partly annotated, at any rate."""
 
+import os
 import shutil
 
 import numpy as np
@@ -135,7 +136,7 @@ def test_calls_that_cannot_be_read_do_not_become_noise(mooring, content, message
         ("dataset,UTC,duration,label\nsouth,2015-01-01 00:00:01,1,D", {}),
         ("dataset,UTC,duration,label\nsouth,2015-01-02 00:00:01,1,D", {"south": 1}),
         (
-            "dataset,file,start,end,label\nwest,20150101_000000,1,2,D\nsouth,20150102_000000,1,2,D",
+            "dataset,file,start,end,label\nw,20150101_000000,1,2,D\nsouth,20150102_000000,1,2,D",
             {"south": 1},
         ),
         (
@@ -159,7 +160,8 @@ def test_a_folder_that_only_looks_like_the_library_is_not_taken_as_annotated_thr
             write_recording(tmp_path / folder / f"{name}.wav", table=False)
     (tmp_path / "one/annotations").mkdir()
     (tmp_path / "one/annotations/m1.csv").write_text(
-        f"file,start_datetime,end_datetime,label\n{NAMES[0]},2014-12-31 23:00:01,2014-12-31 23:00:02,Z"
+        f"file,start_datetime,end_datetime,label\n"
+        f"{NAMES[0]},2014-12-31 23:00:01,2014-12-31 23:00:02,Z"
     )
     (tmp_path / "two/casey2014/fin20_and_blue.selections.txt").write_text(
         f"Begin Time (s),End Time (s),Begin File,Annotation\n1,2,{NAMES[0]}.wav,Z"
@@ -312,3 +314,15 @@ def test_a_bad_file_of_any_kind_is_named_and_spoils_no_other(mooring):
     assert all(name in failed for name in bad) and "Convert it to WAV" in failed
     assert "short.wav: shorter than a 15 s window" in dataset.problems[-1].message
     assert "MACOSX" not in failed
+
+
+def test_a_name_in_another_encoding_is_reported(mooring):
+    table = mooring / os.fsdecode(b"bl\xe9u.txt")
+    try:
+        table.write_text("1\t2\tA")
+    except OSError:
+        pytest.skip("this file system takes only UTF-8 names")
+    dataset = wb.open_data(mooring)
+    assert list(calls_of(dataset)) == NAMES and "bl?u.txt: its name" in dataset.problems[0].message
+    with pytest.raises(wb.InputError, match="Rename it"):
+        wb.read_annotations(table)

@@ -25,8 +25,6 @@ def read_detections(path: Path, dataset: Dataset) -> pd.DataFrame:
 
     A table or a row that cannot be read is an error: without it the score would be wrong.
     """
-    if not path.exists():
-        raise InputError(f"{path}: no such file or folder.")
     problems: list[Problem] = []
     pairing = Pairing(dataset.layout.sources, dataset.reading, problems)
     n_rows = n_tables = 0
@@ -91,7 +89,10 @@ def _tables(path: Path, dataset: Dataset) -> Iterator[tuple[Path, Selections]]:
     """Yield the tables. A folder may be laid out as data is, and hold other text as well."""
     files, in_library = [path], set[Path]()
     if path.is_dir():
-        files = [one for one in walk(path, []) if one.suffix.lower() in TABLE_SUFFIXES]
+        unreached: list[Problem] = []
+        files = [one for one in walk(path, unreached) if one.suffix.lower() in TABLE_SUFFIXES]
+        for problem in unreached:
+            raise InputError(problem.message)
         layout = find_layout(path, [], as_one=True)
         if any(source.layout != "own" for source in layout.sources):
             files = [table for source in layout.sources for table in source.tables]

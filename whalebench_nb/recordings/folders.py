@@ -19,6 +19,7 @@ from ..windows import WINDOW
 from .audio import AudioInfo, check_audio
 from .blocks import name_blocks
 from .clock import Stretch
+from .coverage import Standing, sort_audio
 from .finding import stretches_of
 from .layouts import Layout, find_layout
 from .pairing import Pairing
@@ -58,7 +59,7 @@ class _Reader:
         layout = find_layout(self.root, self.problems, as_one=self.reading.block_by != "folder")
         pairing, reviewed = self._read_tables(layout)
         rows = pairing.rows()
-        infos = self._read_audio(self._looked_at(layout, pairing, rows, reviewed))
+        infos = self._read_audio(self._looked_at(layout, pairing, reviewed))
         stretches = {one: stretches_of(Path(one), infos[one], self.reading.clock) for one in infos}
         rates = {audio: info.rate for audio, info in infos.items()}
         rows = timed(rows[rows["audio"].isin(infos)], rates, stretches, self.problems)
@@ -124,38 +125,17 @@ class _Reader:
         return pairing, reviewed
 
     def _looked_at(
-        self,
-        layout: Layout,
-        pairing: Pairing,
-        rows: pd.DataFrame,
-        reviewed: dict[Path, list[Span]] | None,
+        self, layout: Layout, pairing: Pairing, reviewed: dict[Path, list[Span]] | None
     ) -> Iterator[Path]:
         """Yield the audio that is known to be annotated, and name the rest."""
-        with_rows = set(rows["audio"])
         for source in layout.sources:
-            # A site-year none of whose rows finds its audio must not turn into pure noise.
-            throughout = source.layout != "own" and not with_rows.isdisjoint(map(str, source.audio))
-            throughout |= source.layout != "own" and set() < set(source.tables) <= set(
-                pairing.empty
-            )
-            left_out: dict[tuple[str, bool], list[Path]] = defaultdict(list)
-            for path in source.audio:
-                has_table = throughout or path in pairing.covered
-                if pairing.is_spoilt(path):
-                    left_out["a table of it cannot be used", True].append(path)
-                elif reviewed is not None and path not in reviewed:
-                    left_out["it is in no reviewed span", False].append(path)
-                elif has_table or reviewed is not None:
-                    if not has_table:
-                        left_out["", False].append(path)
-                    yield path
-                else:
-                    advice = "if it holds no calls, list it as reviewed or give it an empty table"
-                    left_out[f"no table covers it ({advice})", True].append(path)
-                    self.unannotated.append(path)
-            for (why, failed), paths in left_out.items():
-                what = f"left out, as {why}" if why else "reviewed and with no table, so all Noise"
-                self._say_of(paths, what, failed=failed)
+            by_standing = sort_audio(source, pairing, reviewed)
+            self.unannotated += by_standing.get(Standing.UNANNOTATED, [])
+            for standing, paths in by_standing.items():
+                if standing.remark:
+                    self._say_of(paths, standing.remark, failed=standing.failed)
+            used = {path for one, paths in by_standing.items() if one.used for path in paths}
+            yield from (path for path in source.audio if path in used)
 
     def _say_of(self, paths: list[Path], what: str, *, failed: bool) -> None:
         if len(paths) == 1:

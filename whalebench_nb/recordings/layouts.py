@@ -10,7 +10,7 @@ from typing import Literal
 from ..errors import InputError
 from .audio import AUDIO_SUFFIXES
 from .library import HIGHEST_HZ, call_type_of, site_year_of
-from .problems import Problem, some_of
+from .problems import Problem, some_of, unreadable_name
 from .tables.formats import TABLE_SUFFIXES
 from .tables.raven import is_raven
 from .tables.rows import LABEL_COLUMNS
@@ -101,7 +101,9 @@ def walk(folder: Path, problems: list[Problem], above: tuple[Path, ...] = ()) ->
     for entry in entries:
         if entry.name.startswith(".") or entry.name == "__MACOSX":
             continue
-        if entry.is_dir():
+        if message := unreadable_name(entry):
+            problems.append(Problem(message))
+        elif entry.is_dir():
             yield from walk(entry, problems, (*above, real))
         else:
             yield entry

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
@@ -14,6 +15,12 @@ class Problem:
 
     message: str
     failed: bool = True
+
+
+def unreadable_name(path: Path) -> str | None:
+    """Say so if a path is not text, as when it was copied from a disk with another encoding."""
+    shown = str(path).encode(errors="replace").decode()
+    return None if shown == str(path) else f"{shown}: its name is not in UTF-8. Rename it."
 
 
 def some_of(names: Iterable[object]) -> str:

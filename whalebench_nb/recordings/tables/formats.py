@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from ...errors import InputError
+from ..problems import unreadable_name
 from ..reading import Reading
 from .audacity import no_labels, read_audacity
 from .plain import is_list_of_files, is_plain, looks_like_calls, read_plain
@@ -25,6 +26,8 @@ def read_selections(
 
     A table `in_library` is one of the original release's. One `of_spans` may just list files.
     """
+    if message := unreadable_name(path):
+        raise InputError(message)
     lines = read_lines(path)
     if table := find_table(path, lines, is_raven):
         return read_raven(table, reading, in_library=in_library)
