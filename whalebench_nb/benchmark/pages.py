@@ -78,3 +78,6 @@ def _dress(notebook: Any, fold: Fold, title: str) -> None:
     lines = (f"{name} = {value!r}" for name, value in shown.items())
     tagged(notebook, "parameters").source = "\n".join(lines)
     notebook.metadata.pop("papermill", None)
+    for cell in notebook.cells:
+        if cell.cell_type == "code":  # warnings name files
+            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
