@@ -25,4 +25,7 @@ def literal_image(window: NDArray[Any]) -> NDArray[np.uint8]:
         return np.full((HEIGHT, WIDTH), 255, dtype=np.uint8)
     grey = (255 * np.minimum(1, (inverted - black) / (white - black))).astype(np.uint8)
     picture = Image.fromarray(np.ascontiguousarray(grey[::-1]))
-    return np.asarray(picture.resize((WIDTH, HEIGHT), Image.Resampling.LANCZOS))
+    # Pillow rounds between the two directions, and its versions differ in which comes first.
+    for size in ((picture.width, HEIGHT), (WIDTH, HEIGHT)):
+        picture = picture.resize(size, Image.Resampling.LANCZOS)
+    return np.asarray(picture)
