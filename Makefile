@@ -19,11 +19,8 @@ lint: $(READY)
 	$(BIN)/mypy
 
 ## check: the built book in Chromium, its notebooks under Colab's versions, the wheel, the workflow.
-check: $(READY) _build/html/index.html
+check: book
 	$(BIN)/python -m pytest tests/release
-
-_build/html/index.html:
-	$(MAKE) book
 
 ## results: regenerate data/results from the real recordings in REAL. STUDY=name does one study.
 REAL ?= ../shared/data

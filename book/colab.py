@@ -73,7 +73,8 @@ def find_repository(root: Path) -> Repository | None:
     if not (root / ".git").exists() or not shutil.which("git"):
         return None
     origin = os.environ.get("WHALEBENCH_REPOSITORY") or git("remote", "get-url", "origin")
-    return repository_at(origin, git("rev-parse", "HEAD"), root)
+    commit = git("rev-parse", "--verify", "HEAD")
+    return repository_at(origin, commit, root) if commit else None
 
 
 def repository_at(origin: str, commit: str, root: Path) -> Repository:
