@@ -77,7 +77,7 @@ def test_the_worst_mistakes_are_the_unboxed_tone_and_the_empty_box(data):
 def test_figure_4_takes_pooled_rows_and_names_what_they_lack(cnn_run):
     run = wb.load_run(cnn_run[1])
     [tick] = wb.plots.metrics(run).axes[0].get_xticklabels()
-    assert tick.get_text() == f"cnn\n{run[0].history['window_passes'].iloc[-1]:,} passes"
+    assert tick.get_text() == f"cnn\n{run[0].history['window_passes'].iloc[-1]:,}\npasses"
     rows = pd.concat([run.results, run.results.assign(block="sim-x", seed=4, f=0.5)])
     figure = wb.plots.metrics(rows)
     dots = [line.get_ydata()[0] for line in figure.axes[3].lines if line.get_marker() == "o"]

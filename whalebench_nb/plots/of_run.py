@@ -46,13 +46,13 @@ def metrics(run: Run | pd.DataFrame) -> Figure:
     }
     # A block keeps its place across a box, so that it can be followed from panel to panel.
     offsets = dict(zip(blocks, np.linspace(-0.25, 0.25, len(blocks) + 2)[1:-1], strict=True))
-    ticks = [f"{one}\n{budgets[one]:,} passes" if one in budgets else one for one in models]
-    size = (max(9, 3 + 2 * len(models)), 6.2)
+    ticks = [f"{one}\n{budgets[one]:,}\npasses" if one in budgets else one for one in models]
+    size = (max(9, 3 + 2 * len(models)), 6.6)
     with figure(2, 2, size=size, source=source) as (fig, axes):
         for ax, (name, title) in zip(axes.flat, _PANELS.items(), strict=True):
             by_model = [results.loc[results["model"] == one, name].dropna() for one in models]
             ax.boxplot(by_model, positions=range(len(models)), **_BOXES)
-            ax.set_xticks(range(len(models)), ticks, fontsize=8.5)
+            ax.set_xticks(range(len(models)), ticks, fontsize=9)
             for model, block, value in results[["model", "block", name]].to_numpy():
                 x = models.index(model) + offsets[block]
                 ax.plot(x, value, mec="white", mew=0.5, ms=7, clip_on=False, **styles[block])
