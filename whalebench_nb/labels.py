@@ -19,6 +19,8 @@ MERGES = {"20Hz20Plus": ("20Hz", "20Plus"), "ABZ": ("A", "B", "Z"), "DDswp": ("D
 ALL_MERGES = tuple(MERGES)
 # An analyst saw something there, but did not say what: neither a class nor background.
 UNSURE = ("", "?")
+# Stands in for the class of a call that its recording's rate cannot hold, and is one of those.
+UNHEARD = "?"
 # Marks audio that nobody reviewed or, with no length, the place of a gap in the recording.
 EXCLUDED = "(excluded)"
 # Columns that a table of windows may have beside its classes and Noise.

@@ -11,7 +11,7 @@ from weakref import WeakSet
 import pandas as pd
 
 from ..errors import InputError, check_seed, require_choice, warn
-from ..labels import UNSURE, check_merge, class_of, classes_in
+from ..labels import UNHEARD, check_merge, class_of, classes_in
 from ..models import Model
 from ..models.interface import PROFILES, optional_dict
 from ..recordings import Dataset, Reading, Recording, read_dataset
@@ -83,7 +83,7 @@ class Plan:
         """Return each call's class. One that cannot be heard is neither a class nor Noise."""
         calls = recording.calls
         labels = calls["call_type"].map(lambda kind: class_of(kind, self.merge))
-        return labels.mask(inaudible(calls, recording.info.rate, self.merge), UNSURE[-1])
+        return labels.mask(inaudible(calls, recording.info.rate, self.merge), UNHEARD)
 
 
 def as_path(name: str | os.PathLike[str] | int) -> Path:

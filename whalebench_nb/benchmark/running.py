@@ -89,10 +89,8 @@ def check_folds(
     plan: Plan, models: Sequence[str | Model], blocks: Sequence[str] | None, run: Path | None
 ) -> list[str]:
     """Return the blocks to hold out, once they and the models are known to fit the run folder."""
-    names, chosen = (
-        set(),
-        plan.test_blocks(blocks, trains=not all(isinstance(one, Detections) for one in models)),
-    )
+    trains = not all(isinstance(model, Detections) for model in models)
+    names, chosen = set(), plan.test_blocks(blocks, trains=trains)
     for model in map(make_model, models):
         if isinstance(model, Detections):
             model.place_in(plan)
@@ -123,13 +121,13 @@ def _as_begun(model: Model, run: Path) -> Model:
 
 def _run_or_resume(plan: Plan, model: Model, block: str, run: Path | None) -> Fold:
     """Run one checked fold, or read it back if it is finished."""
-    training, held_out = plan.split(block)
     if run is None:
-        return _train_and_test(plan, model, training, held_out, None)
+        return _train_and_test(plan, model, *plan.split(block), None)
     folder = fold_folder(run, model.name, block)
     if is_finished(folder):
         fold = read_fold(folder, model)
     else:
+        training, held_out = plan.split(block)
         fold = _train_and_test(plan, model, training, held_out, folder)
         # Another job may have claimed the folder meanwhile.
         check_compatible(run, plan, model.name, fold.record["settings"])

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..labels import MERGES, NOISE, label_windows
+from ..labels import MERGES, NOISE, UNHEARD, label_windows
 from ..recordings import Recording
 
 
@@ -27,7 +27,7 @@ def window_pool(
         calls = recording.calls
         pairs = zip(calls["call_type"], calls["label"], strict=True)
         calls = calls.assign(
-            label=[apart.get(kind, kind) if one != "?" else one for kind, one in pairs]
+            label=[apart.get(kind, kind) if one != UNHEARD else one for kind, one in pairs]
         )
         labels = label_windows(calls, recording.duration_s, classes=list(apart.values()))
         flags = labels.drop(columns=["start_s", "partial"]).to_numpy()

@@ -31,9 +31,12 @@ def nearness(audio: Path, table: Path) -> tuple[bool, int]:
     return audio.parent == table.parent, len(list(alike))
 
 
-def stretches_of(path: Path, info: AudioInfo, clock: Clock) -> tuple[Stretch, ...]:
+def stretches_of(path: Path, info: AudioInfo | None, clock: Clock) -> tuple[Stretch, ...]:
     """Return when a file's unbroken stretches began; none if its start is unknown."""
-    return info.stretches or ((Stretch(0, start),) if (start := clock.start_of(path)) else ())
+    if info and info.stretches:
+        return info.stretches
+    start = clock.start_of(path)
+    return (Stretch(0, start),) if start else ()
 
 
 def _key(name: str) -> str:

@@ -32,7 +32,6 @@ def describe_dataset(dataset: Dataset) -> dict[str, Any]:
         for name, recordings in dataset.blocks.items()
     }
     found = {
-        "blocks": blocks,
         "expected": _expected(dataset),
         "unannotated": [path.relative_to(dataset.path).as_posix() for path in dataset.unannotated],
     }

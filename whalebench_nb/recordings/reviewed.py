@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import InputError
-from ..windows import RATE
-from .audio import AudioInfo, probe_audio
+from .audio import probe_audio
 from .clock import Stretch, seconds_into
 from .finding import stretches_of
 from .layouts import Source
@@ -55,13 +55,13 @@ def read_reviewed(
         pairing.add(table, Selections(rows, selections.kind), None)
         parts = [(Path(row.audio), row) for row in pairing.rows().itertuples()]
 
-    spans = defaultdict(list)
+    spans, stretches_in = defaultdict(list), cache(partial(_stretches, reading=reading))
     for audio, row in parts:
         if row.no_call:
             spans[audio].append((0.0, np.inf))
         elif np.isnan(row.start_unix):
             spans[audio].append((row.start_s, row.end_s))
-        elif stretches := _stretches(audio, reading):
+        elif stretches := stretches_in(audio):
             start_s, end_s = seconds_into(stretches, np.array([row.start_unix, row.end_unix]))
             spans[audio].append((start_s, end_s))
         else:
@@ -73,10 +73,9 @@ def read_reviewed(
 
 def _stretches(audio: Path, reading: Reading) -> tuple[Stretch, ...]:
     try:
-        info = probe_audio(audio)
+        return stretches_of(audio, probe_audio(audio), reading.clock)
     except InputError:  # it is reported when it is read
-        info = AudioInfo(RATE, 1, 0)
-    return stretches_of(audio, info, reading.clock)
+        return stretches_of(audio, None, reading.clock)
 
 
 def unreviewed(spans: list[Span], duration_s: float) -> Iterator[Span]:
