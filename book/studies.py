@@ -17,13 +17,21 @@ from whalebench_nb.stored_results import current_commit, store_folds, store_resu
 
 
 def benchmark(
-    name: str, real: Path, commit: str, *, data: str | None, model: str, merge: bool = True
+    name: str,
+    real: Path,
+    commit: str,
+    *,
+    data: str | None,
+    model: str,
+    merge: bool = True,
+    seed: int = 0,
 ) -> None:
     """Run the command as a user would, so that its time includes starting up.
 
     The folds on simulated audio are kept as well, for the chapters that draw their windows.
     """
     options = ["--model", model, *([] if merge else ["--merge", "none"])]
+    options += ["--seed", str(seed)] if seed else []
     limits = [f"{one}={os.environ[one]}" for one in THREAD_LIMITS if one in os.environ]
     shown = [*limits, "whalebench", "benchmark", *([f"REAL/{data}"] if data else []), *options]
     with tempfile.TemporaryDirectory() as out:
@@ -31,7 +39,7 @@ def benchmark(
         started = time.perf_counter()
         subprocess.run([sys.executable, "-m", "whalebench_nb", *arguments], check=True)
         seconds, run = time.perf_counter() - started, wb.load_run(out)
-        if data is None:
+        if data is None and not seed:
             store_folds(name.removesuffix(f"-{model}"), run)
     table = run.results.drop(columns="format_version").assign(
         window_passes=[fold.record["training"]["window_passes"] for fold in run],
@@ -55,6 +63,14 @@ STUDIES = {
         f"{data or 'simulated'}-{model}": partial(benchmark, data=data, model=model)
         for model in BUILT_IN
         for data in ("moby-blue", "moby-fin", None)
+    },
+    **{
+        f"{data or 'simulated'}-{model}-seed{seed}": partial(
+            benchmark, data=data, model=model, seed=seed
+        )
+        for model in ("cnn",)
+        for data in ("moby-blue", "moby-fin", None)
+        for seed in (1, 2)
     },
     "simulated-unmerged-cnn": partial(benchmark, data=None, model="cnn", merge=False),
     "imbalance-simulated": partial(imbalance, data=None),
