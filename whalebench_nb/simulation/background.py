@@ -1,6 +1,6 @@
 """Everything in a recording but the nearby whales: ambient noise, chorus and confusers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from scipy import ndimage, signal
@@ -24,14 +24,21 @@ def background(site: Site, slot: Slot, rng: Rng) -> tuple[Wave, list[str]]:
     track = ambient(site, slot, rng)
     floor = Spectrum(track)
     track += chorus(site, slot, floor.density(REFERENCE_BAND), rng)
+    return track, add_confusers(track, floor, CONFUSERS, site, slot, rng)
+
+
+def add_confusers(
+    track: Wave, floor: Spectrum, kinds: Mapping[str, Confuser], site: Site, slot: Slot, rng: Rng
+) -> list[str]:
+    """Mix into `track` those of `kinds` that chance puts in this file, and name them."""
     present = [
         name
-        for name, confuser in CONFUSERS.items()
+        for name, confuser in kinds.items()
         if rng.random() < confuser.chance[slot.season] * site.prone_to.get(name, 1)
     ]
     for name in present:
-        track += _confuser_over(floor, CONFUSERS[name], slot, rng)
-    return track, present
+        track += _confuser_over(floor, kinds[name], slot, rng)
+    return present
 
 
 def ambient(site: Site, slot: Slot, rng: Rng) -> Wave:

@@ -15,8 +15,8 @@ from .synthesis import Band, Rng, Wave, add, band_noise, gain, harmonics, times,
 
 def icequakes(duration_s: float, rng: Rng) -> Wave:
     """Clusters of broadband cracks with a sharp onset, which die away in 1 to 30 s."""
-    track = _silence(duration_s)
-    for cluster_s in _now_and_then(duration_s, 200, rng):
+    track = silence(duration_s)
+    for cluster_s in now_and_then(duration_s, 200, rng):
         for delay_s in np.cumsum([0, *rng.exponential(12, rng.integers(1, 6))]):
             t = times(30 ** rng.random())
             band = (rng.uniform(4, 20), rng.uniform(50, 120))
@@ -28,8 +28,8 @@ def icequakes(duration_s: float, rng: Rng) -> Wave:
 
 def iceberg_tremor(duration_s: float, rng: Rng) -> Wave:
     """Gliding stacks of up to 30 overtones on 0.5 to 6 Hz, for about half a minute each."""
-    track, fundamental = _silence(duration_s), rng.uniform(0.7, 5)
-    for start_s in _now_and_then(duration_s, 120, rng):
+    track, fundamental = silence(duration_s), rng.uniform(0.7, 5)
+    for start_s in now_and_then(duration_s, 120, rng):
         n_samples = round(rng.uniform(20, 45) * RATE)
         hz = np.clip(fundamental * np.exp(0.07 * wander(n_samples, 8, rng)), 0.5, 6)
         levels = rng.normal(0, 3, 31) - 0.5 * np.arange(31)
@@ -39,8 +39,8 @@ def iceberg_tremor(duration_s: float, rng: Rng) -> Wave:
 
 def earthquakes(duration_s: float, rng: Rng) -> Wave:
     """A rumble at 2 to 40 Hz that swells and dies over 20 to 200 s."""
-    track = _silence(duration_s)
-    for start_s in _now_and_then(duration_s, 1200, rng):
+    track = silence(duration_s)
+    for start_s in now_and_then(duration_s, 1200, rng):
         t = times(20 * 10 ** rng.random())
         swell = gain(np.interp(t / t[-1], [0, 0.25, 1], [-30, 0, -30]))
         add(track, band_noise(len(t), (2, 40), rng, tilt_db=-12) * swell, start_s)
@@ -49,7 +49,7 @@ def earthquakes(duration_s: float, rng: Rng) -> Wave:
 
 def airguns(duration_s: float, rng: Rng) -> Wave:
     """A survey's shots over 7 to 80 Hz, every 8 to 20 s, smeared to seconds by the range."""
-    track, period_s = _silence(duration_s), rng.uniform(8, 20)
+    track, period_s = silence(duration_s), rng.uniform(8, 20)
     t = times(rng.uniform(1, 4))
     envelope = gain(np.interp(t / t[-1], [0, 0.2, 1], [-20, 0, -25]))
     shot = band_noise(len(t), (7, 80), rng, tilt_db=-rng.uniform(3, 15)) * envelope
@@ -80,7 +80,7 @@ def strumming(duration_s: float, rng: Rng) -> Wave:
 
 def mooring_knocks(duration_s: float, rng: Rng) -> Wave:
     """Broadband bursts about 5 s apart with weaker ones between, strongest under 10 Hz."""
-    track, period_s, t = _silence(duration_s), rng.uniform(4.5, 5.5), times(0.8)
+    track, period_s, t = silence(duration_s), rng.uniform(4.5, 5.5), times(0.8)
     for number, start_s in enumerate(np.arange(rng.uniform(0, 5), duration_s, period_s / 2)):
         knock = band_noise(len(t), (3, 100), rng, tilt_db=-28) * gain(-35 * t)
         add(track, knock * gain(rng.normal(-10 * (number % 2), 1.5)), start_s)
@@ -89,23 +89,23 @@ def mooring_knocks(duration_s: float, rng: Rng) -> Wave:
 
 def bio_duck(duration_s: float, rng: Rng) -> Wave:
     """The minke whale's trains of 3 to 12 pulses above 50 Hz, 0.3 s apart, about every 3 s."""
-    track, n_pulses, low_hz = _silence(duration_s), rng.integers(3, 13), rng.uniform(50, 70)
-    train = _silence(0.3 * n_pulses)
+    track, n_pulses, low_hz = silence(duration_s), rng.integers(3, 13), rng.uniform(50, 70)
+    train = silence(0.3 * n_pulses)
     for number in range(n_pulses):
         add(train, tone(np.linspace(120, low_hz, RATE // 10), rng, ramp_s=0.02), 0.3 * number)
     period_s = max(3.1, 0.3 * n_pulses + 1)
-    for bout_s in _now_and_then(duration_s, 200, rng):
+    for bout_s in now_and_then(duration_s, 200, rng):
         for number in range(rng.integers(10, 40)):
             add(track, train, bout_s + number * period_s)
-    return _from_afar(track, rng)
+    return from_afar(track, rng)
 
 
 def minke_downsweeps(duration_s: float, rng: Rng) -> Wave:
     """Single sweeps from 130 to 60 Hz in 0.2 to 0.3 s."""
-    track = _silence(duration_s)
-    for start_s in _now_and_then(duration_s, 40, rng):
+    track = silence(duration_s)
+    for start_s in now_and_then(duration_s, 40, rng):
         add(track, tone(np.geomspace(130, 60, round(rng.uniform(0.2, 0.3) * RATE)), rng), start_s)
-    return _from_afar(track, rng)
+    return from_afar(track, rng)
 
 
 def humpback(duration_s: float, rng: Rng) -> Wave:
@@ -116,30 +116,30 @@ def humpback(duration_s: float, rng: Rng) -> Wave:
         start_hz = rng.uniform(42, 95)
         hz = np.geomspace(start_hz, max(42, start_hz * rng.uniform(0.7, 1.4)), n_samples)
         unit = harmonics(hz + 0.7 * wander(n_samples, 0.4, rng), [0, -3], rng, ramp_s=0.1)
-        units += [unit, _silence(rng.uniform(1, 3))]
-    phrase = np.concatenate([*units, _silence(rng.uniform(2, 6))])
-    track = _silence(duration_s)
+        units += [unit, silence(rng.uniform(1, 3))]
+    phrase = np.concatenate([*units, silence(rng.uniform(2, 6))])
+    track = silence(duration_s)
     for start_s in np.arange(rng.uniform(0, 10), duration_s, len(phrase) / RATE):
         add(track, phrase * gain(rng.normal(0, 1.5)), start_s)
-    return _from_afar(track, rng)
+    return from_afar(track, rng)
 
 
 def sei(duration_s: float, rng: Rng) -> Wave:
     """Sweeps of about 1.1 s within 34 to 87 Hz, down or up, and often in pairs."""
-    track = _silence(duration_s)
-    for start_s in _now_and_then(duration_s, 70, rng):
+    track = silence(duration_s)
+    for start_s in now_and_then(duration_s, 70, rng):
         n_samples = round(rng.uniform(0.7, 1.5) * RATE)
         hz = np.geomspace(rng.uniform(65, 87), rng.uniform(34, 50), n_samples)
         sweep = tone(hz if rng.random() < 0.7 else hz[::-1], rng, ramp_s=0.1)
         for number in range(rng.integers(1, 3)):
             add(track, sweep, start_s + 3.5 * number)
-    return _from_afar(track, rng)
+    return from_afar(track, rng)
 
 
 def electronics(duration_s: float, rng: Rng) -> Wave:
     """The recorder itself: a fixed tone, clicks, and a disk that spins up at regular times."""
     track = 0.25 * tone(np.full(len(times(duration_s)), rng.uniform(20, 110)), rng)
-    for at_s in _now_and_then(duration_s, 30, rng):
+    for at_s in now_and_then(duration_s, 30, rng):
         add(track, np.array([rng.uniform(3, 8)]), at_s)
     whirr = tone(np.interp(times(6), [0, 2.5], [15, rng.uniform(60, 90)]), rng, ramp_s=0.5)
     period_s = rng.uniform(90, 200)
@@ -178,16 +178,17 @@ CONFUSERS = {
 }
 
 
-def _silence(duration_s: float) -> Wave:
+def silence(duration_s: float) -> Wave:
+    """Return an empty track."""
     return np.zeros(round(duration_s * RATE))
 
 
-def _now_and_then(duration_s: float, mean_gap_s: float, rng: Rng) -> Iterator[float]:
+def now_and_then(duration_s: float, mean_gap_s: float, rng: Rng) -> Iterator[float]:
     """Yield at least one random time, in order, and none in the last tenth."""
     count = max(1, rng.poisson(duration_s / mean_gap_s))
     yield from np.sort(rng.uniform(0, 0.9 * duration_s, count)).tolist()
 
 
-def _from_afar(track: Wave, rng: Rng) -> Wave:
+def from_afar(track: Wave, rng: Rng) -> Wave:
     """Give another species the same echoes as the calls have, lest echoes tell them apart."""
     return Multipath.draw(rng).carry(track)[: len(track)]

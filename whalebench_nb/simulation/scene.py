@@ -29,7 +29,18 @@ class Scene:
 
 def render(site: Site, slot: Slot, calls: Sequence[PlannedCall], rng: Rng) -> Scene:
     """Return one file of a site-year."""
-    track, confusers = background(site, slot, rng)
+    return mix(*background(site, slot, rng), site, slot, calls, rng)
+
+
+def mix(
+    track: Wave,
+    confusers: list[str],
+    site: Site,
+    slot: Slot,
+    calls: Sequence[PlannedCall],
+    rng: Rng,
+) -> Scene:
+    """Add the calls to a background, and record it."""
     noise = Spectrum(track)
     for planned in calls:
         call, arriving = planned.call, planned.multipath.carry(planned.call.samples)

@@ -11,14 +11,15 @@ import numpy as np
 import soundfile
 
 from ..cache import cache_folder
-from ..errors import InputError, check_seed
+from ..errors import InputError, check_seed, require_choice
 from ..progress import progress
 from ..recordings.recording import SIMULATED_PREFIX
 from ..recordings.tables.raven import write_selections
 from ..storage import atomic, read_json, write_json
 from ..windows import RATE
+from . import starter
 from .bouts import plan_calls
-from .scene import render
+from .scene import Scene, render
 from .sites import SITES, Site, Slot
 from .synthesis import Rng
 
@@ -28,6 +29,7 @@ FORMAT_VERSION = 1
 MANIFEST = "simulation.json"
 DEFAULT_NAME = f"simulated-v{SIMULATION_VERSION}"
 DEFAULT_HOURS = 22.0
+PRESETS = ("site-years", "starter")
 _HOURS = (0.1, 10_000)
 _FILES_A_YEAR, _FILE_S = 24, (90, 3600)
 
@@ -37,7 +39,13 @@ def default_data() -> Path:
     return simulate(cache_folder() / DEFAULT_NAME)
 
 
-def simulate(out: str | os.PathLike[str], *, hours: float = DEFAULT_HOURS, seed: int = 0) -> Path:
+def simulate(
+    out: str | os.PathLike[str],
+    *,
+    hours: float = DEFAULT_HOURS,
+    seed: int = 0,
+    preset: str = "site-years",
+) -> Path:
     """Write the 11 simulated site-years into `out`, and return it.
 
     Parameters
@@ -48,11 +56,19 @@ def simulate(out: str | os.PathLike[str], *, hours: float = DEFAULT_HOURS, seed:
         The length of all recordings together, shared evenly between the site-years.
     seed : int
         One seed gives one data set.
+    preset : {"site-years", "starter"}
+        The second is one block of far more varied files, which the starter model learns from.
     """
+    require_choice("preset", preset, PRESETS)
     out, seed = Path(out), check_seed(seed)
     if not _HOURS[0] <= hours <= _HOURS[1]:
         raise InputError(f"hours must be from {_HOURS[0]} to {_HOURS[1]:,}, got {hours}.")
-    settings = {"simulation_version": SIMULATION_VERSION, "hours": float(hours), "seed": seed}
+    settings: dict[str, Any] = {
+        "simulation_version": SIMULATION_VERSION,
+        "hours": float(hours),
+        "seed": seed,
+    }
+    settings["preset"] = None if preset == PRESETS[0] else preset
     if _holds(out, settings):
         return out
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -61,9 +77,8 @@ def simulate(out: str | os.PathLike[str], *, hours: float = DEFAULT_HOURS, seed:
     # An existing folder is filled, not replaced: it may be a mount, or someone's current folder.
     with nullcontext(out) if out.exists() else _new_folder(out, settings) as folder:
         files: dict[str, Any] = {}
-        for number, site in enumerate(progress(SITES, "Simulating", unit="site-year")):
-            rng = np.random.default_rng([seed, number])
-            files |= _write_site(folder, site, hours * 3600 / len(SITES), rng)
+        for block, slot, scene in _scenes(preset, hours * 3600, seed):
+            files |= write_scene(folder / f"{SIMULATED_PREFIX}{block}", slot, scene)
         write_json(folder / MANIFEST, settings | {"files": files}, version=FORMAT_VERSION)
     return out
 
@@ -85,21 +100,30 @@ def _holds(folder: Path, settings: dict[str, Any]) -> bool:
     return all(manifest.get(name) == value for name, value in settings.items())
 
 
-def _write_site(root: Path, site: Site, total_s: float, rng: Rng) -> dict[str, Any]:
-    folder = root / f"{SIMULATED_PREFIX}{site.name}"
-    folder.mkdir(parents=True)
-    slots, files = _slots(site, total_s, rng), {}
-    for slot, calls in zip(slots, plan_calls(site, slots, rng), strict=True):
-        scene, stem = render(site, slot, calls, rng), f"{slot.start:%Y-%m-%dT%H-%M-%S}_000"
-        with (folder / f"{stem}.wav").open("wb") as file:
-            soundfile.write(file, scene.samples, RATE, subtype="PCM_16", format="WAV")
-        table = folder / f"{stem}.Table.1.selections.txt"
-        write_selections(table, scene.boxes, extra={"snr_db": "Box SNR (dB)"})
-        files[f"{folder.name}/{stem}.wav"] = {
-            "confusers": scene.confusers,
-            "unboxed_calls": scene.unboxed_calls,
-        }
-    return files
+def _scenes(preset: str, total_s: float, seed: int) -> Iterator[tuple[str, Slot, Scene]]:
+    if preset == "starter":
+        scenes = starter.starter_scenes(total_s, np.random.default_rng(seed))
+        n_files = round(total_s / starter.FILE_S)
+        for slot, scene in progress(scenes, "Simulating", unit="file", total=n_files):
+            yield starter.BLOCK, slot, scene
+        return
+    for number, site in enumerate(progress(SITES, "Simulating", unit="site-year")):
+        rng = np.random.default_rng([seed, number])
+        slots = _slots(site, total_s / len(SITES), rng)
+        for slot, calls in zip(slots, plan_calls(site, slots, rng), strict=True):
+            yield site.name, slot, render(site, slot, calls, rng)
+
+
+def write_scene(folder: Path, slot: Slot, scene: Scene) -> dict[str, Any]:
+    """Write a recording and its table, and return its entry in the manifest."""
+    folder.mkdir(parents=True, exist_ok=True)
+    stem = f"{slot.start:%Y-%m-%dT%H-%M-%S}_000"
+    with (folder / f"{stem}.wav").open("wb") as file:
+        soundfile.write(file, scene.samples, RATE, subtype="PCM_16", format="WAV")
+    table = folder / f"{stem}.Table.1.selections.txt"
+    write_selections(table, scene.boxes, extra={"snr_db": "Box SNR (dB)"})
+    facts = {"confusers": scene.confusers, "unboxed_calls": scene.unboxed_calls}
+    return {f"{folder.name}/{stem}.wav": facts}
 
 
 def _slots(site: Site, total_s: float, rng: Rng) -> list[Slot]:
