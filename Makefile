@@ -24,7 +24,7 @@ check: book
 
 ## results: regenerate data/results from the real recordings in REAL. STUDY=name does one study.
 REAL ?= ../shared/data
-SPEED := front-end reading
+SPEED := front-end reading models commands
 results: $(READY)
 	$(foreach one,$(filter $(SPEED),$(or $(STUDY),$(SPEED))),\
 		$(BIN)/python tests/speed/$(subst -,_,$(one)).py "$(REAL)" --store &&) true

@@ -1,19 +1,28 @@
 """Runs the studies that are too slow for a build, or need real recordings, and stores them."""
 
 import argparse
+import hashlib
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
+
 import whalebench_nb as wb
 from whalebench_nb.benchmark.plan import open_data
+from whalebench_nb.detection.detector import open_detector
 from whalebench_nb.models.registry import BUILT_IN
 from whalebench_nb.provenance import THREAD_LIMITS
-from whalebench_nb.stored_results import current_commit, store_folds, store_result
+from whalebench_nb.stored_results import current_commit, store_folds, store_result, stored_run
+from whalebench_nb.studies.faintness import recall_by_snr
+from whalebench_nb.studies.ingredients import ingredient_study
+from whalebench_nb.studies.single_calls import single_call_study
+from whalebench_nb.studies.starter_checks import starter_checks
 
 
 def benchmark(
@@ -42,7 +51,8 @@ def benchmark(
         if data is None and not seed:
             store_folds(name.removesuffix(f"-{model}"), run)
     table = run.results.drop(columns="format_version").assign(
-        window_passes=[fold.record["training"]["window_passes"] for fold in run],
+        window_passes=[fold.record["training"].get("window_passes") for fold in run],
+        fit_s=[fold.record["timings"]["fit_s"] for fold in run],
         command_s=seconds,
     )
     command = " ".join([*shown, "--out", "RUN"])
@@ -58,6 +68,33 @@ def imbalance(name: str, real: Path, commit: str, *, data: str | None) -> None:
     store_result(name, table, command=command, commit=commit, fingerprint=dataset.fingerprint)
 
 
+def on_data(
+    name: str, real: Path, commit: str, *, study: Callable[[wb.Dataset], pd.DataFrame], data: str
+) -> None:
+    """Run a study of Part II on one real set."""
+    dataset, command = open_data(real / data), f"{study.__name__}('REAL/{data}')"
+    store_result(
+        name, study(dataset), command=command, commit=commit, fingerprint=dataset.fingerprint
+    )
+
+
+def faintness(name: str, real: Path, commit: str) -> None:
+    """Sort the calls of the stored folds by their SNR."""
+    dataset, command = open_data(), "recall_by_snr(stored_run(), None)"
+    table = recall_by_snr(stored_run(), dataset)
+    store_result(name, table, command=command, commit=commit, fingerprint=dataset.fingerprint)
+
+
+def starter(name: str, real: Path, commit: str) -> None:
+    """Check the starter model on all of the real audio."""
+    table = starter_checks(real).assign(model=open_detector(None).record["fingerprint"])
+    audio = b"".join(path.read_bytes() for path in sorted(real.rglob("*.wav")))
+    fingerprint = hashlib.sha256(audio).hexdigest()
+    store_result(
+        name, table, command="starter_checks(REAL)", commit=commit, fingerprint=fingerprint
+    )
+
+
 STUDIES = {
     **{
         f"{data or 'simulated'}-{model}": partial(benchmark, data=data, model=model)
@@ -68,11 +105,21 @@ STUDIES = {
         f"{data or 'simulated'}-{model}-seed{seed}": partial(
             benchmark, data=data, model=model, seed=seed
         )
-        for model in ("cnn",)
+        for model in ("cnn", "fcn")
         for data in ("moby-blue", "moby-fin", None)
         for seed in (1, 2)
     },
-    "simulated-unmerged-cnn": partial(benchmark, data=None, model="cnn", merge=False),
+    **{
+        f"simulated-unmerged-{model}": partial(benchmark, data=None, model=model, merge=False)
+        for model in ("cnn", "fcn")
+    },
+    **{
+        f"{name}-{data}": partial(on_data, study=study, data=data)
+        for name, study in (("ingredients", ingredient_study), ("single-calls", single_call_study))
+        for data in ("moby-blue", "moby-fin")
+    },
+    "recall-by-snr": faintness,
+    "starter": starter,
     "imbalance-simulated": partial(imbalance, data=None),
     "imbalance-moby-fin": partial(imbalance, data="moby-fin"),
 }

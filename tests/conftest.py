@@ -6,6 +6,7 @@ import matplotlib
 import pytest
 
 import whalebench_nb as wb
+from whalebench_nb.cli import main
 
 from support import write_tone_data
 
@@ -33,6 +34,18 @@ def shared():
     if not (folder / "vectors").is_dir():
         pytest.skip("the reference vectors and real recordings are not in ../shared")
     return folder
+
+
+@pytest.fixture
+def whalebench(capfd):
+    """Run the command line, and return its exit status, its output and its errors."""
+
+    def call(*args):
+        with pytest.raises(SystemExit) as ending:
+            main([str(arg) for arg in args])
+        return ending.value.code, *capfd.readouterr()
+
+    return call
 
 
 @pytest.fixture

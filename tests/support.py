@@ -4,11 +4,13 @@ import json
 import os
 import struct
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import soundfile
 
 import whalebench_nb as wb
+from whalebench_nb.models.fcn import FCN, RECIPES, Design
 
 HEADER = (
     "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\t"
@@ -118,3 +120,35 @@ class Broken(ToneDetector):
 
     def fit(self, recordings, *, classes, profile, seed):
         raise RuntimeError("out of ideas")
+
+
+class Listener:
+    """Fitted from the start: each class's tone as a score from 0 to 1, every half second."""
+
+    name = "listener"
+    classes = ("ABZ", "DDswp")
+    context_s = 0.0
+
+    def __init__(self):
+        self.thresholds, self.heard_s = dict.fromkeys(self.classes, 0.5), []
+
+    def fit(self, recordings, *, classes, profile, seed):
+        pass
+
+    def scores(self, samples):
+        self.heard_s.append(len(samples) / 250)
+        frames = samples[: len(samples) // 125 * 125].reshape(-1, 125)
+        tones = np.exp(2j * np.pi * np.outer(np.arange(125) / 250, [26, 60]))
+        return wb.Scores(0.0, 0.5, 0.5, np.minimum(np.abs(frames @ tones) / 7, 1))
+
+    def save(self, folder):
+        (folder / "listener.json").write_text(json.dumps(self.thresholds))
+
+    def load(self, folder):
+        self.thresholds = json.loads((folder / "listener.json").read_text())
+
+
+def short_fcn(steps):
+    """A small fcn that trains for so many steps."""
+    recipe = replace(RECIPES["quick"], epochs=2, crops_an_epoch=2 * steps, batch_size=4, crop_s=60)
+    return FCN(Design(channels=16, dilations=(1, 2, 4, 8), loudest=(13,)), {"quick": recipe})

@@ -14,11 +14,12 @@ if TYPE_CHECKING:
     from .benchmark.detections import Detections
     from .benchmark.imbalance import imbalance_study, window_counts
     from .benchmark.plan import open_data
+    from .detection import Scan, detect, load_scan, train
     from .errors import InputError, InputWarning
     from .examples import example_calls
     from .features.cnn import cnn_images
     from .labels import label_windows
-    from .metrics import fitness, mean_interval, window_scores
+    from .metrics import event_scores, fitness, mean_interval, window_scores
     from .models import Model, Scores, load_model, make_model
     from .recordings import Dataset, Recording, read_annotations, read_audio
     from .simulation import simulate
@@ -32,15 +33,19 @@ __all__ = [
     "Model",
     "Recording",
     "Run",
+    "Scan",
     "Scores",
     "__version__",
     "cnn_images",
+    "detect",
+    "event_scores",
     "example_calls",
     "fitness",
     "imbalance_study",
     "label_windows",
     "load_model",
     "load_run",
+    "load_scan",
     "make_model",
     "mean_interval",
     "open_data",
@@ -50,6 +55,7 @@ __all__ = [
     "read_audio",
     "run_fold",
     "simulate",
+    "train",
     "window_counts",
     "window_scores",
 ]
@@ -60,11 +66,12 @@ _HOMES = {
     "benchmark.detections": ("Detections",),
     "benchmark.plan": ("open_data",),
     "benchmark.imbalance": ("imbalance_study", "window_counts"),
+    "detection": ("Scan", "detect", "load_scan", "train"),
     "examples": ("example_calls",),
     "errors": ("InputError", "InputWarning"),
     "features.cnn": ("cnn_images",),
     "labels": ("label_windows",),
-    "metrics": ("fitness", "mean_interval", "window_scores"),
+    "metrics": ("event_scores", "fitness", "mean_interval", "window_scores"),
     "models": ("Model", "Scores", "load_model", "make_model"),
     "recordings": ("Dataset", "Recording", "read_annotations", "read_audio"),
     "simulation": ("simulate",),

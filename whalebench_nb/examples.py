@@ -22,7 +22,7 @@ from .windows import RATE
 
 CLIPS = DATA / "library-clips.csv"
 CREDIT = "Miller et al. 2021, CC BY 4.0"
-_PLAYED_AT = 8000  # Hz, the lowest rate that every browser takes
+PLAYED_AT = 8000  # Hz, the lowest rate that every browser takes
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +38,12 @@ class Example:
         """Return a player for a notebook. The calls are too low to hear unless they are sped up."""
         from IPython.display import Audio
 
-        filtered = band_pass(level(self.samples))
-        return Audio(soxr.resample(filtered, RATE * speed, _PLAYED_AT), rate=_PLAYED_AT)
+        return Audio(sped_up(self.samples, speed), rate=PLAYED_AT)
+
+
+def sped_up(samples: NDArray[Any], speed: float) -> NDArray[Any]:
+    """Return a clip, filtered, to be played at `PLAYED_AT`."""
+    return np.asarray(soxr.resample(band_pass(level(samples)), RATE * speed, PLAYED_AT))
 
 
 def example_calls(folder: str | os.PathLike[str] | None = None) -> dict[str, Example]:

@@ -18,6 +18,11 @@ class _Lines:
         pass
 
 
+def say(message: str) -> None:
+    """Write a line to standard error, clear of any progress bar."""
+    tqdm.write(message, file=sys.stderr)
+
+
 def progress(
     items: Iterable[Any] | None, label: str, *, unit: str, total: int | None = None
 ) -> "tqdm[Any]":

@@ -3,15 +3,19 @@
 import csv
 import json
 import math
+import os
 import re
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from .errors import InputError
+
+_RUNS = re.compile(r"\s*[=+@-]")
 
 
 @contextmanager
@@ -27,6 +31,32 @@ def atomic(path: Path) -> Iterator[Path]:
         if temporary.is_dir():
             shutil.rmtree(temporary)
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Have `folder` to oneself. The lock ends with the process, however that ends.
+
+    Windows and some network disks have no such locks, and go without.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):
+            try:
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(
+                    f"{folder}: another run is writing to it. Wait for that."
+                ) from None
+        yield
+    finally:
+        os.close(handle)
 
 
 def plain(value: Any) -> Any:
@@ -57,15 +87,20 @@ def write_csv(path: Path, table: Any) -> None:
     """Write a DataFrame, with an apostrophe before any text that a spreadsheet would run."""
 
     def inert(cell: Any) -> Any:
-        runs = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{cell}" if runs else cell
+        return f"'{cell}" if isinstance(cell, str) and _RUNS.match(cell) else cell
 
-    safe = table.map(inert).rename(columns=inert)
+    texts = table.select_dtypes(exclude=["number", "bool"])
+    safe = table.assign(**{name: texts[name].map(inert) for name in texts}).rename(columns=inert)
     # A spreadsheet may part cells at semicolons and tabs too, but not within quotation marks.
-    risky = any(re.search(r"[;\t\r]", str(cell)) for cell in [*safe, *safe.to_numpy().flat])
+    risky = any(re.search(r"[;\t\r]", str(cell)) for cell in {*table, *texts.to_numpy().flat})
     quoting = csv.QUOTE_NONNUMERIC if risky else None
     with atomic(path) as temporary:
         safe.to_csv(temporary, index=False, lineterminator="\n", quoting=quoting)
+
+
+def without_guard(cell: str) -> str:
+    """Take off the apostrophe that `write_csv` puts on."""
+    return cell[1:] if cell.startswith("'") and _RUNS.match(cell, 1) else cell
 
 
 def read_json(path: Path, *, version: int, keys: tuple[str, ...] = ()) -> dict[str, Any]:

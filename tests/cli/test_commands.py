@@ -6,22 +6,11 @@ import numpy as np
 import pytest
 
 import whalebench_nb as wb
-from whalebench_nb.cli import main
 
 from layouts import write_biodcase
 from support import snapshot, table_of
 
 TONES = ("--model", "support:ToneDetector")
-
-
-@pytest.fixture
-def whalebench(capfd):
-    def call(*args):
-        with pytest.raises(SystemExit) as ending:
-            main([str(arg) for arg in args])
-        return ending.value.code, *capfd.readouterr()
-
-    return call
 
 
 def test_python_m_is_the_same_program():

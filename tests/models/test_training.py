@@ -5,10 +5,10 @@ import pytest
 
 from whalebench_nb.models import animal_spot, koogu
 from whalebench_nb.models.backend import keras, start_afresh
-from whalebench_nb.models.recipe import Recipe, Schedule
-from whalebench_nb.models.training import Examples, train
+from whalebench_nb.models.recipe import Schedule, WindowRecipe
+from whalebench_nb.models.training import Windows, train, window_judge
 
-RECIPE = Recipe(
+RECIPE = WindowRecipe(
     windows_a_class=0, validation_share=0, batch_size=16, learning_rate=0.01, epochs=100
 )
 INPUTS = np.random.default_rng(0).normal(500, 0.1, (160, 1)).astype(np.float32)
@@ -21,11 +21,11 @@ def fit(recipe, validation_targets, prepare=lambda windows, rng: windows):
     dense = layers.Dense(2, activation="softmax", kernel_initializer="zeros")
     network = keras().Sequential([keras().Input((1,)), layers.BatchNormalization(), dense])
     examples = (
-        Examples(INPUTS, targets, np.ones(160, np.float32), prepare)
+        Windows(INPUTS, targets, np.ones(160, np.float32), prepare)
         for targets in (TARGETS, validation_targets)
     )
     loss = keras().losses.CategoricalCrossentropy()
-    return network, train(network, loss, *examples, recipe, np.random.default_rng(0))
+    return network, train(network, window_judge(loss), *examples, recipe, np.random.default_rng(0))
 
 
 def loss_against(network, targets):
@@ -61,7 +61,7 @@ def test_only_training_batches_are_augmented():
 
 
 def test_a_share_of_each_batch_can_be_augmented_and_keeps_its_targets():
-    examples = Examples(INPUTS, INPUTS, np.ones(160), lambda x, rng: x if rng is None else -x)
+    examples = Windows(INPUTS, INPUTS, np.ones(160), lambda x, rng: x if rng is None else -x)
     for inputs, targets, _ in examples.shuffled(16, np.random.default_rng(0), augmented=0.25):
         assert (inputs < 0).sum() == 4
         np.testing.assert_array_equal(np.abs(inputs), targets)

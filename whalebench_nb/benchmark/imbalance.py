@@ -9,7 +9,7 @@ import pandas as pd
 from ..errors import InputError, check_seed
 from ..labels import ALL_MERGES, NOISE, classes_in, excluded_windows, label_windows
 from ..models.cnn import CNN
-from ..models.recipe import Recipe
+from ..models.recipe import WindowRecipe
 from ..models.sampling import window_pool
 from ..progress import progress
 from .fold import columns_of
@@ -103,7 +103,9 @@ class _CNNAtShare(CNN):
         super().__init__()
         self._share = share
 
-    def _quotas(self, pool: pd.DataFrame, outputs: Sequence[str], recipe: Recipe) -> dict[str, int]:
+    def _quotas(
+        self, pool: pd.DataFrame, outputs: Sequence[str], recipe: WindowRecipe
+    ) -> dict[str, int]:
         available, classes = pool["label"].value_counts(), outputs[:-1]
         each = _calls_for(available.get(NOISE, 0), max(TRAIN_SHARES)) // len(classes)
         calls = {

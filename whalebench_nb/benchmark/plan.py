@@ -140,7 +140,16 @@ def make_plan(data: Data, *, profile: str, seed: int, merge: Iterable[str]) -> P
     """Check the settings, read the data, and warn of whatever in it is left out."""
     require_choice("profile", profile, PROFILES)
     seed, merges = check_seed(seed), check_merge(merge)
-    dataset = open_data(data)
+    return Plan(open_checked(data), profile, seed, merges)
+
+
+def open_checked(data: Data, *, channel: int = 1, whole: bool = False) -> Dataset:
+    """Read the data unless it is open already, and warn of whatever in it is left out."""
+    if isinstance(data, Dataset):
+        dataset = data
+    else:
+        root = default_data() if data is None else as_path(data)
+        dataset = read_dataset(root, Reading(channel), whole=whole)
     problems = list_problems(dataset)
     if not dataset.blocks:
         found = "".join(f"\n  {problem}" for problem in problems[:-1][:5])
@@ -149,4 +158,4 @@ def make_plan(data: Data, *, profile: str, seed: int, merge: Iterable[str]) -> P
         _WARNED_OF.add(dataset)
         for problem in problems:
             warn(problem)
-    return Plan(dataset, profile, seed, merges)
+    return dataset

@@ -1,6 +1,6 @@
 """Turns any model's `Scores` into scores and predictions for the benchmark's windows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ..errors import InputError
 from ..labels import NOISE, label_windows
 from ..models import Model, Scores
+from ..models.interface import check_thresholds, checked_scores
 from ..recordings import Recording
 from ..windows import WINDOW_S
 from .detections import Detections
@@ -61,7 +62,7 @@ def pool_frames(scores: Scores, starts: NDArray[np.float64], n_classes: int) -> 
 
     Where none does, as with frames longer than a window, it takes the frame nearest its centre.
     """
-    values = _checked_values(scores, n_classes)
+    values = checked_scores(scores, n_classes).values.astype(np.float64)
     offset = (starts - scores.start_s) / scores.hop_s
     room = (WINDOW_S - scores.span_s) / scores.hop_s
     first = np.maximum(np.ceil(offset - _SLACK), 0).astype(int)
@@ -83,22 +84,8 @@ def pool_frames(scores: Scores, starts: NDArray[np.float64], n_classes: int) -> 
     return np.array([values[a : b + 1].max(axis=0) for a, b in zip(first, last, strict=True)])
 
 
-def _checked_values(scores: Scores, n_classes: int) -> NDArray[np.float64]:
-    if not all(hasattr(scores, name) for name in ("start_s", "hop_s", "span_s", "values")):
-        raise InputError(f"must return Scores, not {type(scores).__name__}.")
-    times = (scores.start_s, scores.hop_s, scores.span_s)
-    if any(np.ndim(time) or not np.isfinite(time) for time in times) or min(times[1:]) <= 0:
-        raise InputError("must give start_s, hop_s and span_s as numbers, the last two above 0.")
-    values = np.asarray(scores.values, dtype=np.float64)
-    if values.ndim != 2 or values.shape[1] != n_classes or not len(values):
-        raise InputError(f"gave values of shape {values.shape}, not (frames, {n_classes}).")
-    if np.isnan(values).any():
-        raise InputError("gave scores that are NaN.")
-    return values
-
-
 def _decide(model: Model, values: NDArray[np.float64]) -> NDArray[np.bool_]:
-    thresholds = model.thresholds
+    thresholds = check_thresholds(model)
     if thresholds is None:
         if ((values < -_SLACK) | (values > 1 + _SLACK)).any():
             raise InputError(
@@ -107,11 +94,4 @@ def _decide(model: Model, values: NDArray[np.float64]) -> NDArray[np.bool_]:
             )
         with_noise = np.column_stack([1 - values.sum(axis=1), values])
         return np.asarray(with_noise.argmax(axis=1)[:, None] == 1 + np.arange(values.shape[1]))
-    given = thresholds if isinstance(thresholds, Mapping) else {}
-    limits = np.array([given.get(name, np.nan) for name in model.classes], dtype=float)
-    if np.isnan(limits).any():
-        raise InputError(
-            f"The model {model.name!r} needs `thresholds`: a dict with a number for each of "
-            f"{', '.join(model.classes)}, or None."
-        )
-    return values >= limits
+    return values >= thresholds

@@ -13,10 +13,10 @@ import pandas as pd
 from ..errors import InputError, warn
 from ..labels import ALL_MERGES
 from ..models import Model, make_model
-from ..models.folder import CARD, write_card
+from ..models.folder import save_model
 from ..models.interface import describe_fit, history_of, optional_dict
+from ..models.network import Network
 from ..models.registry import BUILT_IN
-from ..models.window_network import WindowNetwork
 from ..progress import progress
 from ..provenance import hardware, library_versions
 from ..recordings import Recording
@@ -112,7 +112,7 @@ def check_folds(
 
 def _as_begun(model: Model, run: Path) -> Model:
     """Have a built-in network finish a run with the recipes that an earlier release began it on."""
-    if isinstance(model, WindowNetwork):
+    if isinstance(model, Network):
         for fold in finished_folds(run):
             if fold.model_name == model.name:
                 model.resume_with(fold.record["settings"]["model"])
@@ -151,7 +151,7 @@ def _train_and_test(
     started = time.perf_counter()
     model.fit(training, classes=list(classes), profile=plan.profile, seed=plan.seed)
     fitted = time.perf_counter()
-    _check_fitted(model, plan.classes)
+    check_fitted(model, plan.classes)
     files = progress(held_out, f"Scoring {block}", unit="file")
     scores = pd.concat([predict_windows(model, one, plan.classes) for one in files])
     scores = scores.reset_index(drop=True)
@@ -215,7 +215,8 @@ def _while_not_refitted(model: Model, folder: Path | None) -> Callable[[], Model
     return get_model
 
 
-def _check_fitted(model: Model, classes: Sequence[str]) -> None:
+def check_fitted(model: Model, classes: Sequence[str]) -> None:
+    """Raise an `InputError` unless `fit` has left the model with some of `classes`."""
     if missing := [one for one in ("classes", "thresholds") if not hasattr(model, one)]:
         raise InputError(f"The model {model.name!r} has no `{missing[0]}` after fit().")
     if not len(model.classes) or set(model.classes) - set(classes):
@@ -229,12 +230,8 @@ def _store(fold: Fold, folder: Path, training: Sequence[Recording]) -> None:
     """Write a fold. `fold.json` comes last, and marks it finished."""
     settings = fold.record["settings"]
     shutil.rmtree(folder / MODEL, ignore_errors=True)  # left by an interrupted attempt
-    with atomic(folder / MODEL) as temporary:
-        temporary.mkdir()
-        fold.model.save(temporary)
-        if not (temporary / CARD).exists():
-            trained_on = describe_fit(training, settings["profile"], settings["seed"])
-            write_card(fold.model, temporary, trained_on=trained_on)
+    trained_on = describe_fit(training, settings["profile"], settings["seed"])
+    save_model(fold.model, folder / MODEL, trained_on=trained_on)
     with atomic(folder / SCORES) as temporary:
         fold.scores.to_parquet(temporary, index=False)
     write_json(folder / RECORD, fold.record, version=FORMAT_VERSION)

@@ -6,8 +6,10 @@ Each command imports what it needs when it runs, so that `--help` is quick.
 import warnings
 
 from ..errors import InputError, InputWarning
-from .commands import app
-from .output import BAD_INPUT, say, show_warning
+from ..progress import say
+from . import benchmarking, detecting, scoring  # noqa: F401 (each adds its commands)
+from .options import app
+from .output import BAD_INPUT, show_warning
 
 
 def main(args: list[str] | None = None) -> None:

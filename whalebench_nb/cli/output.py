@@ -1,17 +1,23 @@
 """Results go to standard output, as text or as one JSON object; all else to standard error."""
 
 import json
+import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
+import typer
+
+from ..progress import say
 from ..storage import plain
+from ..streams import STDERR, STDOUT, redirected
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ..benchmark import Run
-    from ..metrics import WindowScores
+    from ..metrics import EventScores, WindowScores
 
 BAD_INPUT, SOME_FAILED = 2, 3
 _EXPECTED = (
@@ -20,16 +26,23 @@ _EXPECTED = (
 )
 
 
-def say(message: str) -> None:
-    """Write a line to standard error, clear of any progress bar."""
-    from tqdm import tqdm
-
-    tqdm.write(message, file=sys.stderr)
-
-
 def show_warning(message: Warning | str, *_: object, **__: object) -> None:
     """Show a warning without the line of code that issued it."""
     say(f"warning: {message}")
+
+
+@contextmanager
+def results_only() -> Iterator[None]:
+    """Send to standard error whatever a user's model prints meanwhile."""
+    with redirected(STDOUT, to=STDERR), redirect_stdout(sys.stderr):
+        yield
+
+
+def end_with(failures: Sequence[str]) -> None:
+    """List what could not be used, if anything, and then end with the status that says so."""
+    if failures:
+        say("\n- ".join(["The run went on without:", *failures]))
+        raise typer.Exit(SOME_FAILED)
 
 
 def print_json(content: Mapping[str, Any]) -> None:
@@ -41,7 +54,7 @@ def print_inspection(found: Mapping[str, Any]) -> None:
     """Print what `inspect` found in a folder or a file."""
     for name, value in found.items():
         if name == "blocks" and value:
-            print(_table(_blocks_table(value), decimals=2))
+            print(as_text(_blocks_table(value), decimals=2))
         elif name == "expected":
             print(f"\n{_EXPECTED}\n{_beside_expected(found['blocks'], value).to_string()}")
         elif name == "calls":
@@ -63,9 +76,45 @@ def print_window_scores(scores: "WindowScores", *, as_json: bool) -> None:
         print_json(metrics | {"absent_classes": scores.absent})
         return
     print(*(f"{name.upper():<4}{value:.4f}" for name, value in metrics.items()), sep="\n")
-    print(f"\n{_table(scores.confusion)}")
+    print(f"\n{as_text(scores.confusion)}")
     if scores.absent:
         print(f"\nAbsent from the truth, and left out of the means: {', '.join(scores.absent)}.")
+
+
+def print_event_scores(scores: "EventScores", *, as_json: bool) -> None:
+    """Print the overall figures, and a column of figures for each class."""
+    headings = {
+        "precision": "Precision",
+        "recall": "Recall",
+        "f1": "F1",
+        "map": "mAP",
+        "mrr": "MRR",
+    }
+    overall = {name: getattr(scores, name) for name in headings}
+    by_class, counts = scores.by_class, ["tp", "fp", "fn"]
+    if as_json:
+        print_json(
+            {
+                "classes": by_class[counts].to_dict("index"),
+                **overall,
+                "measures": by_class.drop(columns=counts).to_dict("index"),
+                "other_classes": scores.other_classes,
+            }
+        )
+        return
+    known = (name for name in headings if not math.isnan(overall[name]) or name == "precision")
+    print(*(f"{headings[name]:<10}{overall[name]:.4f}" for name in known), sep="\n")
+    print(f"\n{as_text(by_class.dropna(axis=1, how='all').astype(object).T)}")
+    if others := ", ".join(f"{name} {count:,}" for name, count in scores.other_classes.items()):
+        print(f"\nDetections of classes that the truth lacks, and not scored: {others}.")
+
+
+def rules_as_text(rules: Mapping[str, Mapping[str, Any]]) -> str:
+    """Lay out each class's rule for making calls."""
+    import pandas as pd
+
+    table = pd.DataFrame.from_dict(dict(rules), orient="index").astype(float)
+    return str(table.to_string(float_format="{:g}".format, na_rep="most probable"))
 
 
 def print_run(run: "Run", problems: list[str], *, as_json: bool) -> None:
@@ -92,11 +141,11 @@ def print_run(run: "Run", problems: list[str], *, as_json: bool) -> None:
     headings = METRIC_NAMES | {"tcr_at_1pct_nmr": "TCR at 1% NMR"}
     headings |= {"partial_as_noise_f": "F, partial as Noise"}
     folds = results.set_index(["model", "block"])[list(headings)].rename(columns=headings)
-    print(_table(folds))
+    print(as_text(folds))
     print(
         f"\nTable 5: over the held-out blocks. Always answering Noise gives F = {ALWAYS_NOISE_F}."
     )
-    print(_table(summary))
+    print(as_text(summary))
     print(f"\n{run.describe()}")
 
 
@@ -127,5 +176,6 @@ def _beside_expected(blocks: Mapping[str, Any], expected: Mapping[str, Any]) -> 
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _table(table: "pd.DataFrame", decimals: int = 3) -> str:
+def as_text(table: "pd.DataFrame", decimals: int = 3) -> str:
+    """Lay a table out, with a dash for an undefined number."""
     return str(table.to_string(float_format=f"{{:.{decimals}f}}".format, na_rep="-"))

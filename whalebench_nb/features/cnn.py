@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..errors import InputError
 from ..progress import progress
 from ..windows import cut_windows
 from .cnn_fast import fast_images
 from .cnn_literal import HEIGHT, WIDTH, literal_image
+from .conditioning import check_samples
 
 
 def cnn_images(samples: ArrayLike, *, exact: bool = False) -> NDArray[np.uint8]:
@@ -31,13 +31,7 @@ def cnn_images(samples: ArrayLike, *, exact: bool = False) -> NDArray[np.uint8]:
     >>> cnn_images(np.zeros(20 * 250)).shape
     (3, 90, 30)
     """
-    audio = np.asarray(samples)
-    if audio.ndim != 1 or audio.dtype.kind not in "fiu":
-        raise InputError(
-            f"samples must be one channel of numbers, got {audio.dtype} of shape {audio.shape}."
-        )
-    if not np.isfinite(audio).all():
-        raise InputError("samples must be finite, but hold NaN or infinity.")
+    audio = check_samples(samples)
     if not exact:
         return fast_images(audio)
     windows = progress(cut_windows(audio), "Literal images", unit="window")

@@ -4,10 +4,23 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import signal
 
+from ..errors import InputError
 from ..windows import RATE
+
+
+def check_samples(samples: ArrayLike) -> NDArray[Any]:
+    """Return `samples` as an array, if they are one channel of finite numbers."""
+    audio = np.asarray(samples)
+    if audio.ndim != 1 or audio.dtype.kind not in "fiu":
+        raise InputError(
+            f"samples must be one channel of numbers, got {audio.dtype} of shape {audio.shape}."
+        )
+    if not np.isfinite(audio).all():
+        raise InputError("samples must be finite, but hold NaN or infinity.")
+    return audio
 
 
 def level(windows: NDArray[Any]) -> NDArray[np.float64]:

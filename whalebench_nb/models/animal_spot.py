@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from ..features.animal_spot import BINS, FRAMES, animal_spot_inputs
 from .backend import keras
-from .recipe import Recipe
+from .recipe import WindowRecipe
 from .window_network import WindowNetwork
 
 STAGES = (64, 128, 256, 512)
 RECIPES = {
-    "quick": Recipe(
+    "quick": WindowRecipe(
         windows_a_class=600,
         validation_share=0.1,
         batch_size=16,
@@ -25,7 +25,7 @@ RECIPES = {
         # With every window's pitch scaled, so short a run can end no better than chance.
         augmented_share=0.25,
     ),
-    "paper": Recipe(  # Table 4
+    "paper": WindowRecipe(  # Table 4
         windows_a_class=30_000,
         validation_share=0.18,
         batch_size=16,

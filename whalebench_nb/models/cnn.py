@@ -9,12 +9,12 @@ from ..features.cnn import cnn_images
 from ..features.cnn_fast import MEMORY_S
 from ..features.cnn_literal import HEIGHT, WIDTH
 from .backend import keras
-from .recipe import Recipe
+from .recipe import WindowRecipe
 from .window_network import WindowNetwork
 
 FILTERS = 16
 RECIPES = {
-    "quick": Recipe(
+    "quick": WindowRecipe(
         windows_a_class=2_000,
         validation_share=0.15,
         batch_size=32,
@@ -22,7 +22,7 @@ RECIPES = {
         epochs=30,
         window_passes=25_000,
     ),
-    "paper": Recipe(  # Table 4
+    "paper": WindowRecipe(  # Table 4
         windows_a_class=30_000,
         validation_share=0.3,
         batch_size=16,

@@ -1,14 +1,17 @@
 """A MODEL folder: `model.json`, and whatever the model saves beside it."""
 
+import os
 from pathlib import Path
 from typing import Any
 
-from ..storage import read_json, write_json
+from ..errors import InputError
+from ..storage import atomic, read_json, write_json
 from .interface import Model, optional_dict
 
 FORMAT_VERSION = 1
 CARD = "model.json"
 WEIGHTS = "model.weights.h5"
+STARTER = "starter"  # names the model that comes with the package
 
 
 def write_card(model: Model, folder: Path, *, trained_on: dict[str, Any]) -> None:
@@ -23,6 +26,27 @@ def write_card(model: Model, folder: Path, *, trained_on: dict[str, Any]) -> Non
         "training": optional_dict(model, "training"),
     }
     write_json(folder / CARD, card, version=FORMAT_VERSION)
+
+
+def save_model(model: Model, folder: Path, *, trained_on: dict[str, Any]) -> None:
+    """Write a MODEL folder, whole or not at all, where there is none or an empty one."""
+    with atomic(folder) as temporary:
+        temporary.mkdir()
+        model.save(temporary)
+        if not (temporary / CARD).exists():
+            write_card(model, temporary, trained_on=trained_on)
+
+
+def model_folder(name: str | os.PathLike[str]) -> Path:
+    """Return the folder that `name` stands for. The word "starter" means the package's own."""
+    if name == STARTER and not Path(STARTER, CARD).exists():
+        return Path(__file__).with_name(STARTER)
+    folder = Path(name)
+    if folder.name in (CARD, WEIGHTS) and folder.is_file():
+        return folder.parent
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such model folder. `whalebench train` makes one.")
+    return folder
 
 
 def read_card(folder: Path) -> dict[str, Any]:

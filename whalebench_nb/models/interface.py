@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..errors import InputError
+from ..events import WHOLE_BAND
 from ..recordings import Recording
 
 PROFILES = ("quick", "paper")
@@ -79,14 +81,50 @@ class Model(Protocol):
         """Restore what `save` wrote: in place, or by returning a model as a class method does."""
 
 
+def checked_scores(scores: Scores, n_classes: int) -> Scores:
+    """Return a model's answer with its arrays as floats, or say what is wrong with it."""
+    if not all(hasattr(scores, name) for name in ("start_s", "hop_s", "span_s", "values")):
+        raise InputError(f"must return Scores, not {type(scores).__name__}.")
+    times = (scores.start_s, scores.hop_s, scores.span_s)
+    if any(np.ndim(time) or not np.isfinite(time) for time in times) or min(times[1:]) <= 0:
+        raise InputError("must give start_s, hop_s and span_s as numbers, the last two above 0.")
+    values = np.asarray(scores.values)
+    values = values if values.dtype == np.float32 else values.astype(np.float64)
+    if values.ndim != 2 or values.shape[1] != n_classes or not len(values):
+        raise InputError(f"gave values of shape {values.shape}, not (frames, {n_classes}).")
+    if np.isnan(values).any():
+        raise InputError("gave scores that are NaN.")
+    bands = getattr(scores, "bands", None)
+    start_s, hop_s, span_s = map(float, times)
+    return Scores(start_s, hop_s, span_s, values, None if bands is None else np.asarray(bands))
+
+
+def check_thresholds(model: Model) -> NDArray[np.float64] | None:
+    """Return a model's thresholds in the order of its classes, if it has any."""
+    if model.thresholds is None:
+        return None
+    given = model.thresholds if isinstance(model.thresholds, Mapping) else {}
+    limits = np.array([given.get(name, np.nan) for name in model.classes], dtype=float)
+    if np.isnan(limits).any():
+        raise InputError(
+            f"The model {model.name!r} needs `thresholds`: a dict with a number for each of "
+            f"{', '.join(model.classes)}, or None."
+        )
+    return limits
+
+
 def describe_fit(recordings: Sequence[Recording], profile: str, seed: int) -> dict[str, Any]:
-    """Return the `trained_on` entry of `model.json`."""
+    """Return the `trained_on` entry of `model.json`, with each label's median band."""
+    boxes = [one.calls for one in recordings if len(one.calls)]
+    bands = pd.concat(boxes).groupby("label")[["low_hz", "high_hz"]].median() if boxes else None
+    usual = {} if bands is None else bands.dropna().clip(*WHOLE_BAND).round(1).T.to_dict("list")
     return {
         "blocks": sorted({recording.block for recording in recordings}),
         "files": len(recordings),
         "hours": sum(recording.duration_s for recording in recordings) / 3600,
         "profile": profile,
         "seed": seed,
+        "bands": {name: band for name, band in usual.items() if band[0] < band[1]},
     }
 
 

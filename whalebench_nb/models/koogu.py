@@ -11,14 +11,14 @@ from ..features.koogu import BINS, FRAMES, koogu_inputs
 from ..labels import NOISE, best_coverage
 from ..recordings import Recording
 from .backend import keras
-from .recipe import Recipe
+from .recipe import WindowRecipe
 from .window_network import WindowNetwork
 
 BLOCKS, GROWTH = (4, 4, 4, 2), 8
 THRESHOLD = 0.5
 _LEAST_COVERAGE = 1 / 3
 RECIPES = {
-    "quick": Recipe(
+    "quick": WindowRecipe(
         windows_a_class=600,
         validation_share=0.1,
         batch_size=8,
@@ -27,7 +27,7 @@ RECIPES = {
         window_passes=2_000,
         keep="last",
     ),
-    "paper": Recipe(  # Table 4
+    "paper": WindowRecipe(  # Table 4
         windows_a_class=30_000,
         validation_share=0.15,
         batch_size=64,

@@ -11,12 +11,12 @@ class Recipe:
 
     Attributes
     ----------
-    windows_a_class : int
-        How many windows to draw of each class, Noise included.
     validation_share : float
-        The share of them that is set aside for validation.
-    batch_size, learning_rate, beta_1, epsilon : int, float
+        The share of the examples that is set aside for validation.
+    batch_size, learning_rate, beta_1, epsilon, weight_decay, clip_norm : int, float
         Adam's settings.
+    cosine : bool
+        Whether the rate warms up briefly, and then falls to zero along a cosine.
     epochs : int
         The most epochs to run.
     window_passes : int, optional
@@ -37,13 +37,15 @@ class Recipe:
         Epochs, counted from 0, from each of which the rate is a tenth of what it was.
     """
 
-    windows_a_class: int
     validation_share: float
     batch_size: int
     learning_rate: float
     epochs: int
     beta_1: float = 0.9
     epsilon: float = 1e-7
+    weight_decay: float | None = None
+    clip_norm: float | None = None
+    cosine: bool = False
     window_passes: int | None = None
     augmented_share: float = 1
     validate_every: int = 1
@@ -57,6 +59,54 @@ class Recipe:
         """Return what is not at its default, so that a new option leaves stored runs resumable."""
         values = ((field, getattr(self, field.name)) for field in fields(self))
         return {field.name: value for field, value in values if value != field.default}
+
+
+@dataclass(frozen=True, kw_only=True)
+class WindowRecipe(Recipe):
+    """A window classifier's recipe, which draws `windows_a_class` of each class and of Noise."""
+
+    windows_a_class: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrameRecipe(Recipe):
+    """The fcn's recipe.
+
+    Attributes
+    ----------
+    most_hours : float
+        How much audio is held in memory to train on. A larger data set is sampled.
+    crop_s, crops_an_epoch : float, int
+        The length of one example, a multiple of 2.4 s; and how many are drawn in an epoch with
+        one class. Two classes get half as many again, and three or more twice as many.
+    pitch_shift, tempo_shift, contrast_shift : float
+        The most by which a crop's frequencies, speed and values are changed, as shares.
+    mixed_share : float
+        The share of crops that get the passing sounds of another place laid over them.
+    swells : float
+        How many parts of a crop are made louder or softer, on average.
+    noise : float
+        The spread of what is added to every value of a crop.
+    off_band : float
+        The weight of the frequencies outside the training boxes, against 1 within them.
+    flank_share : float
+        How much at either end of a long call is not its core, and is not to be marked.
+    window_weight : float
+        The weight of each window's highest score in the loss, beside that of all frames.
+    """
+
+    most_hours: float
+    crop_s: float
+    crops_an_epoch: int
+    pitch_shift: float
+    tempo_shift: float
+    contrast_shift: float
+    mixed_share: float
+    swells: float
+    noise: float
+    off_band: float
+    flank_share: float
+    window_weight: float
 
 
 class Schedule:
@@ -75,6 +125,9 @@ class Schedule:
         recipe, epoch = self._recipe, step // self._steps_an_epoch
         drops = sum(epoch >= first for first in recipe.tenth_from)
         ramp = min(1, 3 * (1 - step / self.steps)) if recipe.window_passes else 1
+        if recipe.cosine:
+            along = (step + 0.5) / self.steps
+            ramp *= min(1, 15 * along) * (1 + math.cos(math.pi * along)) / 2
         return float(recipe.learning_rate * 0.5**self._halvings * 0.1**drops * ramp)
 
     def is_best(self, *, loss: float, accuracy: float) -> bool:

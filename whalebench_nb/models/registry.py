@@ -13,11 +13,17 @@ from typing import Any, cast
 from ..errors import InputError, require_choice
 from .animal_spot import AnimalSpot
 from .cnn import CNN
-from .folder import read_card
+from .fcn import FCN
+from .folder import model_folder, read_card
 from .interface import Model
 from .koogu import Koogu
 
-BUILT_IN: dict[str, Callable[[], Model]] = {"cnn": CNN, "animal-spot": AnimalSpot, "koogu": Koogu}
+BUILT_IN: dict[str, Callable[[], Model]] = {
+    "cnn": CNN,
+    "animal-spot": AnimalSpot,
+    "koogu": Koogu,
+    "fcn": FCN,
+}
 
 
 def make_model(model: str | Model) -> Model:
@@ -55,17 +61,17 @@ def make_model(model: str | Model) -> Model:
 
 
 def load_model(folder: str | os.PathLike[str], *, model: str | Model | None = None) -> Model:
-    """Load a MODEL folder.
+    """Load a MODEL folder, or by the word "starter" the model that comes with the package.
 
     A stored model never causes an import, so a user's own must be given again as `model`.
     """
-    folder = Path(folder)
+    folder = model_folder(folder)
     if model is None:
         model = read_card(folder)["name"]
         if model not in BUILT_IN:
             raise InputError(
                 f"{folder}: {model!r} is not a built-in model. Load it with "
-                "load_model(folder, model='package.module:name')."
+                "load_model(folder, model='package.module:name'), or --module package.module:name."
             )
     empty = make_model(model)
     return empty.load(folder) or empty

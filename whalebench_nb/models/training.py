@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,24 @@ from .recipe import Recipe, Schedule
 
 Array = NDArray[Any]
 Batch = tuple[Array, Array, Array]
+Judge = Callable[[Any, Any, Any], Any]  # from targets, outputs and weights to loss and accuracy
 _SETTLING_BATCHES = 30
 
 
+class Examples(Protocol):
+    """What a network is trained or validated on, in batches of inputs, targets and weights."""
+
+    def __len__(self) -> int: ...
+
+    def in_order(self, size: int) -> Iterator[Batch]: ...
+
+    def shuffled(
+        self, size: int, rng: np.random.Generator, *, augmented: float
+    ) -> Iterator[Batch]: ...
+
+
 @dataclass(frozen=True)
-class Examples:
+class Windows:
     """Windows, each with a row of targets and a weight in the loss.
 
     `prepare` turns a batch of windows into the network's input, and augments it if it is given
@@ -52,9 +65,20 @@ class Examples:
             yield np.concatenate(inputs), self.targets[rows], self.weights[rows]
 
 
+def window_judge(loss_function: Any) -> Judge:
+    """Judge a window classifier, which is right where its most probable class is a true one."""
+    tf = tensorflow()
+
+    def judge(targets: Any, outputs: Any, weights: Any) -> Any:
+        hits = tf.floor(tf.gather(targets, tf.argmax(outputs, axis=1), batch_dims=1))
+        return tf.stack([loss_function(targets, outputs, weights), tf.reduce_mean(hits)])
+
+    return judge
+
+
 def train(
     network: Any,
-    loss_function: Any,
+    judge: Judge,
     training: Examples,
     validation: Examples,
     recipe: Recipe,
@@ -63,7 +87,7 @@ def train(
     """Train `network`, leave it with the weights that the recipe keeps, and return its history."""
     size = min(recipe.batch_size, len(training))
     schedule = Schedule(recipe, steps_an_epoch=len(training) // size, batch_size=size)
-    step, evaluate = _compiled_steps(network, loss_function, recipe)
+    step, evaluate = _compiled_steps(network, judge, recipe)
     settle = _settler(network) if recipe.window_passes else None
     best_weights, done = None, 0
     history: list[dict[str, float]] = []
@@ -102,22 +126,25 @@ def train(
 
 
 def _compiled_steps(
-    network: Any, loss_function: Any, recipe: Recipe
+    network: Any, judge: Judge, recipe: Recipe
 ) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """Return a training step and an evaluation. Each gives a batch's loss and accuracy."""
     tf = tensorflow()
-    optimizer = keras().optimizers.Adam(beta_1=recipe.beta_1, epsilon=recipe.epsilon)
+    optimizer = keras().optimizers.Adam(
+        beta_1=recipe.beta_1,
+        epsilon=recipe.epsilon,
+        weight_decay=recipe.weight_decay,
+        global_clipnorm=recipe.clip_norm,
+    )
     optimizer.build(network.trainable_variables)
 
-    def judge(inputs: Any, targets: Any, weights: Any, training: bool = False) -> Any:
-        outputs = network(inputs, training=training)
-        hits = tf.floor(tf.gather(targets, tf.argmax(outputs, axis=1), batch_dims=1))
-        return tf.stack([loss_function(targets, outputs, weights), tf.reduce_mean(hits)])
+    def evaluate(inputs: Any, targets: Any, weights: Any, training: bool = False) -> Any:
+        return judge(targets, network(inputs, training=training), weights)
 
     def step(inputs: Any, targets: Any, weights: Any, rate: Any) -> Any:
         optimizer.learning_rate.assign(rate)
         with tf.GradientTape() as tape:
-            outcome = judge(inputs, targets, weights, training=True)
+            outcome = evaluate(inputs, targets, weights, training=True)
             penalised = outcome[0] + sum(network.losses)
         variables = network.trainable_variables
         optimizer.apply(tape.gradient(penalised, variables), variables)
@@ -125,12 +152,14 @@ def _compiled_steps(
 
     return (
         tf.function(step, autograph=False),
-        tf.function(judge, autograph=False, reduce_retracing=True),
+        tf.function(evaluate, autograph=False, reduce_retracing=True),
     )
 
 
 def _validate(evaluate: Callable[..., Any], validation: Examples, size: int) -> tuple[float, float]:
-    totals = sum(len(batch[0]) * evaluate(*batch).numpy() for batch in validation.in_order(size))
+    outcomes = [evaluate(*batch).numpy() for batch in validation.in_order(size)]
+    sizes = np.diff([*range(0, len(validation), size), len(validation)]).tolist()
+    totals = sum(count * outcome for count, outcome in zip(sizes, outcomes, strict=True))
     loss, accuracy = (np.asarray(totals) / len(validation)).tolist()
     return loss, accuracy
 

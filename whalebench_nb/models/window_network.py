@@ -1,4 +1,4 @@
-"""What the Keras window classifiers share: sampling, training, scoring and storing."""
+"""What the Keras window classifiers share: sampling, training and scoring."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -13,46 +13,24 @@ from ..errors import InputError, require_choice
 from ..labels import NOISE
 from ..progress import progress
 from ..recordings import Recording
-from ..storage import atomic, plain
 from ..windows import HOP_S, WINDOW_S, cut_windows
-from .backend import keras, start_afresh, tensorflow
-from .folder import WEIGHTS, read_card, write_card
+from .backend import keras, start_afresh
 from .interface import Scores, describe_fit
-from .recipe import Recipe
+from .network import Network
+from .recipe import WindowRecipe
 from .sampling import draw_windows, pick_validation, window_pool
-from .training import Examples, train
+from .training import Windows, train, window_judge
 
 
-class WindowNetwork(ABC):
+class WindowNetwork(Network, ABC):
     """A network that classifies 15 s windows. A subclass adds a front end and layers.
 
     As it stands it gives each window one label, and learns by plain cross-entropy.
     """
 
-    name: str
     context_s = 0.0
-    recipes: Mapping[str, Recipe]
-    _earlier_recipes: Sequence[Mapping[str, Recipe]] = ()  # of releases whose runs may resume
+    recipes: Mapping[str, WindowRecipe]
     _scoring_batch = 16
-
-    def __init__(self) -> None:
-        self.classes: Sequence[str] = []
-        self.thresholds: Mapping[str, float] | None = None
-        self.history = pd.DataFrame()
-        self.training: dict[str, Any] = {}
-        self.network: Any = None
-        self._trained_on: dict[str, Any] = {}
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The recipes."""
-        return _settings_of(self.recipes)
-
-    def resume_with(self, settings: Mapping[str, Any]) -> None:
-        """Go back to an earlier release's recipes, if those are the stored `settings`."""
-        for recipes in self._earlier_recipes:
-            if plain(_settings_of(recipes)) == settings:
-                self.recipes = recipes
 
     def _windows(self, samples: NDArray[np.float32]) -> NDArray[Any]:
         """Return a recording's windows, in the form in which training keeps them in memory."""
@@ -62,7 +40,9 @@ class WindowNetwork(ABC):
     def _prepare(self, windows: NDArray[Any], rng: np.random.Generator | None) -> NDArray[Any]:
         """Turn a batch of windows into the network's input, augmented if there is an `rng`."""
 
-    def _quotas(self, pool: pd.DataFrame, outputs: Sequence[str], recipe: Recipe) -> dict[str, int]:
+    def _quotas(
+        self, pool: pd.DataFrame, outputs: Sequence[str], recipe: WindowRecipe
+    ) -> dict[str, int]:
         """Return how many windows of each class to draw from `pool`."""
         return dict.fromkeys(outputs, recipe.windows_a_class)
 
@@ -104,14 +84,15 @@ class WindowNetwork(ABC):
         targets = self._targets(drawn, recordings, classes).astype(np.float32)
         weights = self._weights(targets).astype(np.float32)
         training, validation = (
-            Examples(windows[part], targets[part], weights[part], self._prepare)
+            Windows(windows[part], targets[part], weights[part], self._prepare)
             for part in (~held, held)
         )
         del windows
 
         start_afresh(seed)
         self._adopt(self.build(len(outputs)), classes)
-        self.history = train(self.network, self._loss(), training, validation, recipe, rng)
+        judge = window_judge(self._loss())
+        self.history = train(self.network, judge, training, validation, recipe, rng)
         counts = drawn["label"].value_counts().reindex(outputs, fill_value=0)
         self.training = {
             "windows": counts.to_dict(),
@@ -119,7 +100,7 @@ class WindowNetwork(ABC):
             "windows_wanted": recipe.windows_a_class,
             "window_passes": int(self.history["window_passes"].iloc[-1]),
         }
-        self._trained_on = describe_fit(recordings, profile, seed)
+        self.trained_on = describe_fit(recordings, profile, seed)
 
     def scores(self, samples: NDArray[np.float32]) -> Scores:
         """Return each window's probability of each call class."""
@@ -131,42 +112,8 @@ class WindowNetwork(ABC):
             values[first : first + size] = self._predict(inputs)[:, :-1]
         return Scores(start_s=0.0, hop_s=HOP_S, span_s=WINDOW_S, values=values)
 
-    def save(self, folder: Path) -> None:
-        """Write the weights and `model.json`.
-
-        The layers are rebuilt in code on loading: a `.keras` file does not open in an older Keras.
-        """
-        self._require_fit()
-        with atomic(Path(folder) / WEIGHTS) as temporary:
-            self.network.save_weights(temporary)
-        write_card(self, Path(folder), trained_on=self._trained_on)
-
     def load(self, folder: Path) -> Self:
         """Restore a saved network, and return it."""
-        card, weights = read_card(Path(folder)), Path(folder) / WEIGHTS
-        if card["name"] != self.name:
-            raise InputError(f"{folder}: holds the model {card['name']!r}, not {self.name!r}.")
-        network = self.build(len(card["classes"]) + 1)
-        try:
-            network.load_weights(weights)
-        except (OSError, ValueError, KeyError):
-            raise InputError(f"{weights}: missing, damaged, or of another network.") from None
-        self._adopt(network, card["classes"])
-        self.training, self._trained_on = card["training"], card["trained_on"]
+        card = self._read_card(Path(folder))
+        self._restore(self.build(len(card["classes"]) + 1), Path(folder), card)
         return self
-
-    def _adopt(self, network: Any, classes: Sequence[str]) -> None:
-        tf = tensorflow()
-        self.network, self.classes = network, list(classes)
-        signature = [tf.TensorSpec(network.input_shape, network.inputs[0].dtype)]
-        self._predict = tf.function(
-            lambda inputs: network(inputs, training=False), signature, autograph=False
-        )
-
-    def _require_fit(self) -> None:
-        if self.network is None:
-            raise InputError(f"The model {self.name!r} has not been fitted or loaded yet.")
-
-
-def _settings_of(recipes: Mapping[str, Recipe]) -> dict[str, Any]:
-    return {profile: recipe.settings() for profile, recipe in recipes.items()}

@@ -18,6 +18,12 @@ def inaudible_types(rate: int) -> list[str]:
     return [kind for kind, highest_hz in HIGHEST_HZ.items() if highest_hz > rate / 2]
 
 
+def inaudible_classes(rate: int) -> set[str]:
+    """Return those call types, and the merged classes that have no other members."""
+    kinds = set(inaudible_types(rate))
+    return kinds | {name for name, members in MERGES.items() if kinds.issuperset(members)}
+
+
 def inaudible(calls: pd.DataFrame, rate: int, merge: Collection[str] = ()) -> pd.Series:
     """Flag the calls that cannot be heard. A merged class can be if any of its members can.
 
@@ -25,7 +31,6 @@ def inaudible(calls: pd.DataFrame, rate: int, merge: Collection[str] = ()) -> pd
     """
     if rate >= RATE:
         return pd.Series(False, calls.index)
-    kinds = set(inaudible_types(rate))
-    classes = kinds | {name for name, members in MERGES.items() if kinds.issuperset(members)}
+    classes = inaudible_classes(rate)
     by_class = calls["call_type"].map(lambda kind: class_of(kind, merge)).isin(classes)
     return (by_class & ~(calls["high_hz"] <= rate / 2)) | (calls["low_hz"] >= rate / 2)

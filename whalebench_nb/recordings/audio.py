@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -72,14 +72,47 @@ def read_audio(path: str | os.PathLike[str], *, channel: int = 1) -> NDArray[np.
 
 def decode(path: Path, channel: int = 1) -> tuple[NDArray[np.float32], AudioInfo]:
     """Return a channel at 250 Hz, and what the file was like."""
-    with _open(path) as (sound, claimed):
-        blocks = _blocks(sound, path, channel)
-        if sound.samplerate != RATE:
-            blocks = _resampled(blocks, sound.samplerate)
-        samples = np.concatenate(list(blocks))
-        info = _as_read(claimed, sound.tell(), path)
-    missing = max(0, info.n_samples - len(samples))  # the resampler may round the other way
-    return np.pad(samples[: info.n_samples], (0, missing)), info
+    stream = AudioStream(path, channel)
+    return np.concatenate(list(stream)), stream.info
+
+
+class AudioStream:
+    """Yields a channel at 250 Hz in blocks. After the last, `info` says what the file was like."""
+
+    info: AudioInfo
+
+    def __init__(self, path: Path, channel: int = 1) -> None:
+        self._path, self._channel = path, channel
+
+    def __iter__(self) -> Iterator[NDArray[np.float32]]:
+        with _open(self._path) as (sound, claimed):
+            blocks = _resampled(_blocks(sound, self._path, self._channel), sound.samplerate)
+            last, n_given = next(blocks), 0
+            for block in blocks:
+                yield last
+                last, n_given = block, n_given + len(last)
+            self.info = _as_read(claimed, sound.tell(), self._path)
+        wanted = max(0, self.info.n_samples - n_given)  # the resampler may round the other way
+        yield np.pad(last[:wanted], (0, max(0, wanted - len(last))))
+
+
+def read_spans(spans: Sequence[tuple[Path, float, float]], channel: int) -> NDArray[np.float32]:
+    """Read parts of files of one rate, each from a start to an end in seconds, as one sound.
+
+    They are joined before they are resampled, so that the join leaves no click.
+    """
+
+    def blocks() -> Iterator[NDArray[np.float32]]:
+        for path, start_s, end_s in spans:
+            with _open(path) as (sound, _):
+                left = round(end_s * rate) - sound.seek(round(start_s * rate))
+                for block in _blocks(sound, path, channel):
+                    yield block[:left]
+                    if (left := left - len(block)) <= 0:
+                        break
+
+    rate = probe_audio(spans[0][0]).rate
+    return np.concatenate([np.empty(0, np.float32), *_resampled(blocks(), rate)])
 
 
 def check_audio(path: Path, channel: int = 1) -> AudioInfo:
@@ -199,9 +232,13 @@ def _blocks(sound: soundfile.SoundFile, path: Path, channel: int) -> Iterator[ND
 
 def _resampled(blocks: Iterator[NDArray[np.float32]], rate: int) -> Iterator[NDArray[np.float32]]:
     """Resample around the recording's DC offset, which would otherwise thump at both ends."""
+    if rate == RATE:
+        yield from blocks
+        return
     stream = soxr.ResampleStream(rate, RATE, 1, dtype="float32", quality="HQ")
     offset = None
     for block in blocks:
         offset = block.mean() if offset is None else offset
         yield stream.resample_chunk(block - offset) + offset
-    yield stream.resample_chunk(np.empty(0, np.float32), last=True) + offset
+    if offset is not None:
+        yield stream.resample_chunk(np.empty(0, np.float32), last=True) + offset

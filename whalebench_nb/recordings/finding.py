@@ -39,11 +39,13 @@ def stretches_of(path: Path, info: AudioInfo | None, clock: Clock) -> tuple[Stre
     return (Stretch(0, start),) if start else ()
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
+    """Return a name as it is compared: in any letter case, however its accents are encoded."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _stem(name: str) -> str:
+def stem_of(name: str) -> str:
+    """Take off the suffix of an audio file, and no other."""
     return name.rpartition(".")[0] if name.endswith(AUDIO_SUFFIXES) else name
 
 
@@ -54,21 +56,21 @@ class AudioIndex:
         self.audio, self._clock, self._trust_stamps = audio, clock, trust_stamps
         self._by_name: dict[str, list[Path]] = defaultdict(list)
         for path in audio:
-            self._by_name[_key(path.name)].append(path)
-            self._by_name[_key(path.stem)].append(path)
+            self._by_name[name_key(path.name)].append(path)
+            self._by_name[name_key(path.stem)].append(path)
 
     def find(self, written: str, table: Path) -> list[Path]:
         """Return the files that best fit a name or path as `table` gives it.
 
         Among files of that name, the folders in the path decide, and then nearness to the table.
         """
-        *folders, name = re.split(r"[\\/]", _key(written))
+        *folders, name = re.split(r"[\\/]", name_key(written))
         # The audio may have been compressed since it was annotated.
-        paths = self._by_name.get(name) or self._by_name.get(_stem(name), [])
+        paths = self._by_name.get(name) or self._by_name.get(stem_of(name), [])
 
         def fit(path: Path) -> tuple[int, tuple[bool, int]]:
             pairs = zip(reversed(path.parent.parts), reversed(folders), strict=False)
-            alike = takewhile(lambda pair: _key(pair[0]) == pair[1], pairs)
+            alike = takewhile(lambda pair: name_key(pair[0]) == pair[1], pairs)
             return len(list(alike)), nearness(path, table)
 
         if len(paths) < 2:
@@ -81,11 +83,11 @@ class AudioIndex:
 
         Outside the library one name must hold the other, as two moorings can share a schedule.
         """
-        start, stem = _AS_WRITTEN.in_name(name), _stem(_key(name))
+        start, stem = _AS_WRITTEN.in_name(name), stem_of(name_key(name))
         return [
             path
             for path in (self._by_stamp.get(start, []) if start else [])
-            if self._trust_stamps or _key(path.stem) in stem or stem in _key(path.stem)
+            if self._trust_stamps or name_key(path.stem) in stem or stem in name_key(path.stem)
         ]
 
     def named_like(self, table: Path) -> list[Path]:
@@ -102,7 +104,9 @@ class AudioIndex:
         with suppress(InputError):
             cells = {cell for line in read_lines(table) for cell in re.split(r'[\t;,|"\\/]', line)}
         names = {cell.strip() for cell in cells if len(cell) < 256}
-        found = (self._by_name.get(_stem(_key(one))) or self.stamped_like(one) for one in names)
+        found = (
+            self._by_name.get(stem_of(name_key(one))) or self.stamped_like(one) for one in names
+        )
         return sorted({path for paths in found for path in paths})
 
     def recording_at(self, unix: NDArray[Any]) -> NDArray[Any]:

@@ -35,15 +35,18 @@ REVIEWED = "reviewed.csv"
 _CALL_COLUMNS = ["start_s", "end_s", "low_hz", "high_hz", "label"]
 
 
-def read_dataset(path: str | os.PathLike[str], reading: Reading | None = None) -> Dataset:
+def read_dataset(
+    path: str | os.PathLike[str], reading: Reading | None = None, *, whole: bool = False
+) -> Dataset:
     """Read a folder of audio and annotation tables.
 
-    A file that cannot be used does not stop the rest: it is listed in `problems`.
+    A file that cannot be used does not stop the rest: it is listed in `problems`. Where the data
+    is used `whole`, and no block is held out, audio need not lie in a block's folder.
     """
     root = Path(path)
     if not root.is_dir():
         raise InputError(f"{root}: {'not a folder' if root.exists() else 'no such folder'}.")
-    return _Reader(root, reading or Reading()).read()
+    return _Reader(root, reading or Reading()).read(whole=whole)
 
 
 class _Reader:
@@ -55,8 +58,9 @@ class _Reader:
         self.notes: list[str] = []
         self.unannotated: list[Path] = []
 
-    def read(self) -> Dataset:
-        layout = find_layout(self.root, self.problems, as_one=self.reading.block_by != "folder")
+    def read(self, *, whole: bool) -> Dataset:
+        as_one = whole or self.reading.block_by != "folder"
+        layout = find_layout(self.root, self.problems, as_one=as_one)
         pairing, reviewed = self._read_tables(layout)
         rows = pairing.rows()
         infos = self._read_audio(self._looked_at(layout, pairing, reviewed))

@@ -16,11 +16,13 @@ from .tables.raven import is_raven
 from .tables.rows import LABEL_COLUMNS
 from .tables.text import HEADER_WITHIN, column_key, find_table, read_lines
 
-TO_CONVERT = {
+AUDIO_TO_CONVERT = {
     **dict.fromkeys((".sud", ".wac", ".w4v"), "a recorder's own format. Convert it to WAV."),
-    **dict.fromkeys((".xlsx", ".xls", ".ods"), "a spreadsheet workbook. Save it as CSV."),
     **dict.fromkeys((".m4a", ".aac", ".wma", ".opus"), "a format that is not read. Convert it."),
 }
+TO_CONVERT = AUDIO_TO_CONVERT | dict.fromkeys(
+    (".xlsx", ".xls", ".ods"), "a spreadsheet workbook. Save it as CSV."
+)
 _LIBRARY_PAPERS = re.compile(r"0\d-(Documentation|\w+Settings)", re.IGNORECASE)
 _FOR_TABLES = re.compile(r"(raven)?(annotation|label|selection|table)+s?(tables?)?|raven")
 
@@ -90,7 +92,10 @@ def find_layout(root: Path, problems: list[Problem], *, as_one: bool = False) ->
 
 
 def walk(folder: Path, problems: list[Problem], above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Yield the files under `folder` in a fixed order, following links but not in circles."""
+    """Yield the files under `folder` in a fixed order, following links but not in circles.
+
+    What `detect` has written below it is passed over, lest detections be taken for annotations.
+    """
     if (real := folder.resolve()) in above:
         return
     try:
@@ -104,9 +109,20 @@ def walk(folder: Path, problems: list[Problem], above: tuple[Path, ...] = ()) ->
         if message := unreadable_name(entry):
             problems.append(Problem(message))
         elif entry.is_dir():
-            yield from walk(entry, problems, (*above, real))
+            yield from () if is_scan(entry) else walk(entry, problems, (*above, real))
         else:
             yield entry
+
+
+def is_scan(folder: Path) -> bool:
+    """Say whether `detect` has written this folder, and it holds no audio of its own."""
+    try:
+        with (folder / "run.json").open("rb") as record:
+            if not re.match(rb'{\s*"format_version": \d+,\s*"notice"', record.read(64)):
+                return False
+    except OSError:
+        return False
+    return not any(one.suffix.lower() in AUDIO_SUFFIXES for one in folder.rglob("*"))
 
 
 def _with_suffix(files: list[Path], suffixes: tuple[str, ...]) -> list[Path]:

@@ -4,7 +4,10 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
+import pandas as pd
+
 from ...errors import InputError
+from ...storage import atomic
 from .rows import Selections, make_rows
 from .text import HEADER_WITHIN, SEPARATORS, TextTable, check_size, number, split
 
@@ -38,6 +41,17 @@ def read_audacity(path: Path, lines: list[str]) -> Selections | None:
     low, high = ([hz if hz >= 0 else math.nan for hz in table.numbers(one)] for one in (3, 4))
     rows = make_rows(table, start_s=start, end_s=end, low_hz=low, high_hz=high, label=table.text(2))
     return Selections(rows, "Audacity")
+
+
+def write_audacity(path: Path, calls: pd.DataFrame) -> None:
+    """Write one recording's calls as labels on the spectrogram."""
+    lines = (
+        f"{call.start_s:.6f}\t{call.end_s:.6f}\t{' '.join(call.label.split())}\n"
+        f"{_BAND}\t{call.low_hz:.6f}\t{call.high_hz:.6f}\n"
+        for call in calls.itertuples()
+    )
+    with atomic(path) as temporary:
+        temporary.write_bytes("".join(lines).encode())
 
 
 def no_labels(path: Path) -> Selections:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...labels import marks_noise
+from ...storage import without_guard
 from ..library import BIODCASE_LABELS, SUBMISSION_LABELS
 from ..reading import Reading
 from .rows import (
@@ -70,9 +71,9 @@ def read_plain(table: TextTable, reading: Reading) -> Selections:
     column, remarks = choose_labels(table, wanted)
     is_biodcase = all(table.find(name) for name in ("filename", "annotation", "start_datetime"))
     codes = BIODCASE_LABELS | (SUBMISSION_LABELS if is_biodcase else {})
-    labels = [codes.get(label.casefold(), label) for label in table.text(column)]
+    labels = [codes.get(label.casefold(), label) for label in _names_in(table, column)]
     named = table.column(*FILE)
-    paths = table.text(audio_column(table) if named is None else named)
+    paths = _names_in(table, audio_column(table) if named is None else named)
     if any(paths) and "" in paths:
         line = table.lines[paths.index("")]
         raise InputError(f"{table.path}, line {line}: names no file, where other rows do.")
@@ -98,7 +99,7 @@ def read_plain(table: TextTable, reading: Reading) -> Selections:
     rows = make_rows(
         table,
         path=paths,
-        dataset=table.text(table.column("dataset", "deployment", "block")),
+        dataset=_names_in(table, table.column("dataset", "deployment", "block")),
         **times,
         low_hz=table.numbers(table.column(*LOW)),
         high_hz=table.numbers(table.column(*HIGH)),
@@ -110,6 +111,10 @@ def read_plain(table: TextTable, reading: Reading) -> Selections:
     )
     source = None if column is None else table.header[column]
     return Selections(rows, "BioDCASE" if is_biodcase else "CSV", source, remarks)
+
+
+def _names_in(table: TextTable, column: int | None) -> list[str]:
+    return [without_guard(cell) for cell in table.text(column)]
 
 
 def _times(

@@ -1,5 +1,7 @@
 """Raven selection tables."""
 
+import csv
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -70,8 +72,10 @@ def read_raven(table: TextTable, reading: Reading, *, in_library: bool) -> Selec
     return Selections(_one_row_a_selection(rows, table), "Raven", source, remarks)
 
 
-def write_selections(path: Path, calls: pd.DataFrame, *, extra: dict[str, str]) -> None:
-    """Write one recording's calls. `extra` maps further columns of `calls` to their headings."""
+def write_selections(
+    path: Path, calls: pd.DataFrame, *, extra: dict[str, str], decimals: int = 3
+) -> None:
+    """Write a table of calls. `extra` maps further columns of `calls` to their headings."""
     headings = {
         "start_s": "Begin Time (s)",
         "end_s": "End Time (s)",
@@ -83,9 +87,12 @@ def write_selections(path: Path, calls: pd.DataFrame, *, extra: dict[str, str]) 
     table = calls[list(headings)].rename(columns=headings)
     table.insert(0, "Selection", range(1, len(table) + 1))
     table.insert(1, "View", "Spectrogram 1")
-    table.insert(2, "Channel", 1)
+    table.insert(2, "Channel", calls.get("channel", 1))
+    for name in table.select_dtypes(exclude="number"):
+        table[name] = table[name].map(lambda cell: re.sub(r"[\t\r\n]", " ", cell))
     with atomic(path) as temporary:
-        table.to_csv(temporary, sep="\t", index=False, float_format="%.3f", lineterminator="\n")
+        options = {"float_format": f"%.{decimals}f", "quoting": csv.QUOTE_NONE, "quotechar": "\0"}
+        table.to_csv(temporary, sep="\t", index=False, lineterminator="\n", **options)
 
 
 def _times(

@@ -1,6 +1,7 @@
 """Turns samples and times of the clock into seconds within a file, once that file is known."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,8 @@ CLOCKS_AGREE_S = 2.0  # by which the time in a file's name may be off
 
 def timed(
     rows: pd.DataFrame,
-    rates: Mapping[str, int],
-    stretches: Mapping[str, Sequence[Stretch]],
+    rates: Mapping[Any, int],
+    stretches: Mapping[Any, Sequence[Stretch]],
     problems: list[Problem],
 ) -> pd.DataFrame:
     """Give each row its `start_s` and `end_s` in its `audio`, or else a `fault`.

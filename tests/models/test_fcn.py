@@ -1,0 +1,179 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import whalebench_nb as wb
+from whalebench_nb.benchmark.plan import make_plan
+from whalebench_nb.models import fcn
+from whalebench_nb.models.backend import tensorflow
+from whalebench_nb.models.crops import Crops
+from whalebench_nb.models.stretches import make_reels, split_stretches
+
+from support import short_fcn, table_of, write_recording
+
+CLASSES = ["ABZ", "DDswp"]
+
+
+def write_data(root):
+    for number, block in enumerate(["east", "west"]):
+        starts = 20 + 45 * np.arange(20) + np.random.default_rng(number).uniform(0, 20, 20).round(1)
+        calls = [(at, at + (8, 1.5)[i % 2], "AD"[i % 2]) for i, at in enumerate(starts)]
+        table = table_of(write_recording(root / block / "a.wav", calls, duration_s=940))
+        table.write_text(table.read_text().replace("20\t30\tD", "55\t65\tD"))
+    return root
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    data = write_data(tmp_path_factory.mktemp("fcn") / "data")
+    return data, wb.run_fold(data, "west", model=short_fcn(100), out=data.with_name("run"))
+
+
+@pytest.fixture
+def recordings(trained):
+    return make_plan(trained[0], profile="quick", seed=0, merge=CLASSES).split()[0]
+
+
+def split(recordings, hours=24):
+    rng = np.random.default_rng(0)
+    return split_stretches(recordings, CLASSES, validation_share=0.15, most_hours=hours, rng=rng)
+
+
+def test_it_finds_times_and_bands_the_calls_of_another_block(trained):
+    data, fold = trained
+    assert fold.metrics["f"] > 0.97
+    calls = wb.detect(data / "west", model=fold.folder / "model")
+    scores = wb.event_scores(wb.read_annotations(table_of(data / "west/a.wav")), calls)
+    assert scores.f1 > 0.9
+    assert (scores.by_class["onset_error_s"] < [1, 0.3]).all()
+    bands = calls.groupby("label")[["low_hz", "high_hz"]].median()
+    np.testing.assert_allclose(bands, [[20, 30], [55, 65]], rtol=0.15)
+
+
+def test_scores_depend_neither_on_cuts_nor_on_gain(trained, monkeypatch):
+    model, samples = trained[1].model, wb.read_audio(trained[0] / "west/a.wav")
+    whole, reach = model.scores(samples), round(10 * model.context_s)
+    for gain in (1e-4, 300):
+        np.testing.assert_allclose(model.scores(samples * gain).values, whole.values, atol=1e-4)
+    for first in (4001, 4002, 4003):
+        cut = model.scores(samples[25 * (first - reach) : 25 * (first + 900 + reach)])
+        np.testing.assert_allclose(cut.values[reach:-reach], whole.values[first:][:900], atol=1e-4)
+    monkeypatch.setattr(fcn, "_CHUNK", 1234)
+    np.testing.assert_allclose(model.scores(samples).values, whole.values, atol=1e-4)
+
+
+def test_it_takes_audio_of_any_length_and_says_what_is_none(trained):
+    model = trained[1].model
+    assert [len(model.scores(np.zeros(count)).values) for count in (0, 1, 26)] == [0, 1, 2]
+    with pytest.raises(wb.InputError, match="NaN"):
+        model.scores(np.full(99, np.nan))
+    with pytest.raises(wb.InputError, match="not been fitted"):
+        wb.make_model("fcn").scores(np.zeros(99))
+
+
+def test_a_stored_fcn_is_rebuilt_from_its_own_design(trained, tmp_path):
+    fold, samples = trained[1], wb.read_audio(trained[0] / "west/a.wav")[:20_000]
+    loaded = wb.load_model(fold.folder / "model")
+    assert loaded.design == fold.model.design != fcn.Design()
+    assert (loaded.thresholds, loaded.call_rules) == (fold.model.thresholds, fold.model.call_rules)
+    np.testing.assert_array_equal(loaded.scores(samples).values, fold.model.scores(samples).values)
+    card = shutil.copytree(fold.folder / "model", tmp_path / "model") / "model.json"
+    card.write_text(card.read_text().replace('"dilations"', '"dilate"'))
+    with pytest.raises(wb.InputError, match="describes no fcn"):
+        wb.load_model(card.parent)
+
+
+@pytest.mark.filterwarnings("ignore:.*same prediction")
+def test_one_seed_gives_one_model_whatever_the_held_out_block_holds(trained, tmp_path):
+    data = shutil.copytree(trained[0], tmp_path / "data")
+    first = wb.run_fold(data, "west", model=short_fcn(4)).model
+    write_recording(data / "west/a.wav", [(5, 50, "D")], duration_s=100)
+    second = wb.run_fold(data, "west", model=short_fcn(4)).model
+    assert (first.thresholds, first.training) == (second.thresholds, second.training)
+    np.testing.assert_equal(first.network.get_weights(), second.network.get_weights())
+
+
+def test_fine_tuning_keeps_what_was_learnt_and_takes_the_new_classes(trained, tmp_path):
+    start = trained[1].model
+    before = start.network.get_weights()
+    path = write_recording(
+        tmp_path / "mine/a.wav", [(20, 21.5, "D"), (70, 74, "Minke")], duration_s=90
+    )
+    with pytest.warns(wb.InputWarning, match="Under five calls"):
+        tuned = wb.train(path.parent, model=short_fcn(4), start_from=start, out=tmp_path / "tuned")
+    assert tuned.classes == ["DDswp", "Minke"]
+    scores = tuned.scores(wb.read_audio(path)).values[:, 0]
+    assert 200 <= scores.argmax() <= 215 and scores.max() > 0.8
+    np.testing.assert_equal(start.network.get_weights(), before)
+    card = json.loads((tmp_path / "tuned/model.json").read_text())
+    assert card["trained_on"]["fine_tuned_from"]["blocks"] == ["east"]
+
+
+def test_training_and_validation_share_no_audio_and_both_have_every_class(recordings):
+    frames = [
+        {(one.recording, at) for one in part.itertuples() for at in range(one.first, one.last)}
+        for part in split(recordings)
+    ]
+    assert not frames[0] & frames[1] and sum(map(len, frames)) == 2 * 9400
+    for reel in make_reels(recordings, split(recordings), CLASSES, fcn.FrontEnd(), 0.25):
+        assert set(reel.calls["label"]) == set(CLASSES)
+        for call in reel.calls.itertuples():
+            assert reel.targets[round(5 * (call.start_s + call.end_s)), CLASSES.index(call.label)]
+    assert 0.15 < (part := split(recordings, 0.2)[0]).eval("last - first").sum() / 36_000 <= 0.2
+    assert part["recording"].nunique() == 2
+
+
+def test_unsure_and_unreviewed_audio_is_not_taught_as_noise(recordings):
+    one = recordings[0]
+    labels = ["?", "(excluded)", "Noise", "ABZ"]
+    calls = one.calls[:4].assign(start_s=[10, 470, 30, 50], end_s=[20, 940, 40, 60], label=labels)
+    parts = split([replace(one, calls=calls)])
+    reels = make_reels([replace(one, calls=calls)], parts, CLASSES, fcn.FrontEnd(), 0.25)
+    assert sum(int(reel.known.astype(int).sum()) for reel in reels) == 4600
+    assert reels[0].targets[:, [0, 2]].sum(axis=0).tolist() == [100, 60]
+
+
+def test_a_shift_of_pitch_moves_the_sound_and_its_band_together(recordings):
+    front_end = fcn.FrontEnd()
+    [reel] = make_reels(recordings, split(recordings)[:1], CLASSES, front_end, 0)
+    recipe = replace(fcn.RECIPES["quick"], pitch_shift=0.2, mixed_share=0, swells=0, noise=0)
+    crops = Crops(reel, front_end.frequencies, recipe, stride=3, count=8)
+    frames, targets, _ = next(crops.shuffled(8, np.random.default_rng(0), augmented=1))
+    pitches = []
+    for crop in range(8):
+        inside = targets[:, crop, 1] == 1
+        heard = front_end.frequencies[0][frames[inside, crop, :123].mean(axis=0).argmax()]
+        assert heard / np.exp(targets[inside, crop, 5]).mean() == pytest.approx(60 / 55, abs=0.03)
+        pitches.append(heard)
+    assert np.ptp(pitches) > 8
+
+
+def test_the_layers_are_a_dilated_convolution_and_a_running_maximum():
+    tf = tensorflow()
+    from whalebench_nb.models.frame_layers import Dilated, Loudest
+
+    x, above = (tf.random.stateless_normal((50, 2, 4), (seed, 0)) for seed in (1, 2))
+    layer, results = Dilated(3), []
+
+    def plain(x):
+        active = tf.transpose(tf.nn.relu(x), (1, 0, 2))
+        return x + tf.transpose(
+            tf.nn.conv1d(active, layer.kernel, 1, "SAME", dilations=3), (1, 0, 2)
+        )
+
+    for function in (layer, plain):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = function(x)
+        results.append([y, *tape.gradient(y, [x, layer.kernel], above)])
+    for own, expected in zip(*results, strict=True):
+        np.testing.assert_allclose(own, expected, atol=1e-4)
+    level = np.abs(x.numpy())
+    expected = [
+        [level[max(0, t - reach) : t + reach + 1].max(axis=0) for t in range(50)]
+        for reach in (2, 17)
+    ]
+    np.testing.assert_array_equal(Loudest((2, 17))(level), np.concatenate(expected, axis=-1))

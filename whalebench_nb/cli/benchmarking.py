@@ -1,0 +1,152 @@
+"""The commands that get data, look at it, and run the benchmark."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import InputError
+from ..progress import say
+from . import output
+from .options import (
+    EVERY_MERGE,
+    AsJson,
+    BlockBy,
+    Channel,
+    LabelColumn,
+    ListsItsOptions,
+    Merge,
+    Profile,
+    Reviewed,
+    Seed,
+    TimeFormat,
+    Timezone,
+    app,
+)
+
+
+@app.command(cls=ListsItsOptions)
+def simulate(
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder.")],
+    hours: Annotated[float, typer.Option(metavar="H", help="Hours of audio in all.")] = 22,
+    seed: Seed = 0,
+    preset: Annotated[
+        str, typer.Option(metavar="site-years|starter", help="Or the starter model's audio.")
+    ] = "site-years",
+    as_json: AsJson = False,
+) -> None:
+    """Write the 11 simulated site-years as audio and Raven tables."""
+    from .. import simulation
+
+    inspect(simulation.simulate(out, hours=hours, seed=seed, preset=preset), as_json=as_json)
+
+
+@app.command(cls=ListsItsOptions)
+def download(
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The folder to put it in.")],
+    url: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A mirror of it.")] = None,
+    md5: Annotated[
+        str | None, typer.Option(metavar="SUM", help="The checksum of another edition at --url.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fetch, verify and unpack the Antarctic library: 5.6 GB, and 14 GB of room."""
+    from ..recordings import download as library
+
+    if md5 and not url:
+        raise InputError("--md5 goes with --url.")
+    library.download(out, url=url or library.URL, md5=md5 or library.MD5)
+    if as_json:
+        output.print_json({"path": out, "terms": library.TERMS})
+    else:
+        print(f"The library is in {out}. `whalebench inspect` checks it.\n\n{library.TERMS}")
+
+
+@app.command(cls=ListsItsOptions)
+def inspect(
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A data folder, or one file.")],
+    channel: Channel = 1,
+    label_column: LabelColumn = None,
+    block_by: BlockBy = "folder",
+    reviewed: Reviewed = None,
+    time_format: TimeFormat = None,
+    timezone: Timezone = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say what is in a data folder, an audio file or a table."""
+    from ..recordings import Reading, read_dataset
+    from ..recordings.inspection import describe_dataset, describe_file
+
+    reading = Reading(channel, label_column, block_by, reviewed, time_format, timezone)
+    if path.is_dir():
+        found = describe_dataset(read_dataset(path, reading))
+    else:
+        found = describe_file(path, reading)
+    (output.print_json if as_json else output.print_inspection)(found)
+
+
+@app.command("batch", cls=ListsItsOptions, help="Run the folds through papermill, a notebook each.")
+@app.command("benchmark", cls=ListsItsOptions)
+def benchmark(
+    context: typer.Context,
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder. A run resumes in it.")],
+    data: Annotated[
+        Path | None,
+        typer.Argument(metavar="[DATA]", help="A folder of blocks; else the simulated site-years."),
+    ] = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="M",
+            help="cnn (the default), animal-spot, koogu, fcn or package.module:name. Repeatable.",
+        ),
+    ] = None,
+    test: Annotated[
+        list[str] | None,
+        typer.Option(metavar="BLOCK", help="Hold out only this block. Repeatable."),
+    ] = None,
+    profile: Profile = "quick",
+    seed: Seed = 0,
+    merge: Merge = EVERY_MERGE,
+    detections: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[NAME=]PATH",
+            help="Score another tool's table of detections, or a folder of them. Repeatable.",
+        ),
+    ] = None,
+    channel: Channel = 1,
+    label_column: LabelColumn = None,
+    block_by: BlockBy = "folder",
+    reviewed: Reviewed = None,
+    time_format: TimeFormat = None,
+    timezone: Timezone = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hold out each block in turn, train on the rest, and print Table 5."""
+    from ..benchmark.batch import run_batch
+    from ..benchmark.detections import Detections, from_option
+    from ..benchmark.plan import make_plan, open_data
+    from ..benchmark.running import run_benchmark
+    from ..recordings.inspection import list_notes
+
+    models: list[str | Detections] = list(dict.fromkeys(model or ([] if detections else ["cnn"])))
+    models += map(from_option, dict.fromkeys(detections or []))
+    run_folds = run_batch if context.info_name == "batch" else run_benchmark
+    with output.results_only():
+        dataset = open_data(
+            data,
+            channel=channel,
+            label_column=label_column,
+            block_by=block_by,
+            reviewed=reviewed,
+            time_format=time_format,
+            timezone=timezone,
+        )
+        plan = make_plan(dataset, profile=profile, seed=seed, merge=merge)
+        run = run_folds(plan, models, test, out)
+    for note in list_notes(dataset):
+        say(f"note: {note}")
+    failures = [problem.message for problem in plan.dataset.problems if problem.failed]
+    output.print_run(run, failures, as_json=as_json)
+    output.end_with(failures)

@@ -1,0 +1,293 @@
+"""The commands that train one model, run it over recordings, and turn its scores into calls."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..errors import InputError, warn
+from ..progress import say
+from . import output
+from .options import (
+    EVERY_MERGE,
+    AsJson,
+    Channel,
+    LabelColumn,
+    ListsItsOptions,
+    Merge,
+    Profile,
+    Reviewed,
+    Seed,
+    TimeFormat,
+    Timezone,
+    app,
+)
+
+if TYPE_CHECKING:
+    from ..detection import Scan
+    from ..detection.export import Export
+    from ..recordings import Dataset
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="What `detect` wrote.")]
+Truth = Annotated[Path, typer.Option(metavar="DATA", help="The same audio, with annotations.")]
+Thresholds = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="T",
+        help="A number; CLASS=NUMBER, repeatable; a sweep's thresholds.json; or 'model'.",
+    ),
+]
+Gap = Annotated[float | None, typer.Option(metavar="S", help="Merge what is at most so far apart.")]
+Shortest = Annotated[float | None, typer.Option(metavar="S", help="Drop what is then shorter.")]
+Iou = Annotated[float, typer.Option(metavar="X", help="The least overlap with a true call.")]
+Areas = Annotated[bool, typer.Option("--2d", help="Overlap in time × frequency, not time alone.")]
+
+
+@app.command(cls=ListsItsOptions)
+def train(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A folder of annotated audio.")],
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="A new or empty folder.")],
+    model: Annotated[
+        str, typer.Option(metavar="M", help="fcn, cnn, animal-spot, koogu or package.module:name.")
+    ] = "fcn",
+    start_from: Annotated[
+        str | None,
+        typer.Option("--from", metavar="MODEL", help="An fcn to fine-tune, or 'starter'."),
+    ] = None,
+    profile: Profile = "quick",
+    seed: Seed = 0,
+    merge: Merge = EVERY_MERGE,
+    channel: Channel = 1,
+    label_column: LabelColumn = None,
+    reviewed: Reviewed = None,
+    time_format: TimeFormat = None,
+    timezone: Timezone = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train one model on all of the data, and choose its thresholds."""
+    from ..detection import training
+    from ..detection.detector import rules_of
+
+    training.check_unused(out)
+    with output.results_only():
+        dataset = _open(data, channel, label_column, reviewed, time_format, timezone)
+        settings: dict[str, Any] = {"profile": profile, "seed": seed, "merge": merge}
+        fitted = training.train(dataset, model=model, out=out, start_from=start_from, **settings)
+    rules = {name: vars(rule) for name, rule in rules_of(fitted).items()}
+    if as_json:
+        named = {"path": out, "name": fitted.name, "classes": list(fitted.classes)}
+        output.print_json(named | {"thresholds": fitted.thresholds, "rules": rules})
+    else:
+        print(f"{fitted.name} is in {out}. `detect` will make calls by these rules:\n")
+        print(output.rules_as_text(rules))
+    output.end_with(_failures(dataset))
+
+
+@app.command(cls=ListsItsOptions)
+def detect(
+    audio: Annotated[list[Path], typer.Argument(metavar="AUDIO...", help="Files and folders.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The results. A run resumes in it.")],
+    model: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="What `train` wrote; else the starter.")
+    ] = None,
+    module: Annotated[
+        str | None, typer.Option(metavar="M", help="package.module:name, for your own model.")
+    ] = None,
+    channel: Channel = 1,
+    time_format: TimeFormat = None,
+    timezone: Timezone = None,
+    as_json: AsJson = False,
+) -> None:
+    """Scan recordings, keep the raw scores, and write calls, presence and a report."""
+    from ..detection.export import export
+    from ..detection.running import run_detection
+    from ..recordings import Reading
+
+    reading = Reading(channel, time_format=time_format, timezone=timezone)
+    with output.results_only():
+        outcome = run_detection(audio, model, out, reading, module)
+    for note in outcome.notes:
+        warn(note)
+    scan = outcome.scan
+    n_files = sum(bool(one.raw) for one in scan.files)
+    if kept := n_files - outcome.scanned:
+        say(f"note: {outcome.scanned:,} files scanned; the scores of {kept:,} were there already.")
+    job = export(scan, scan.rules())
+    job.failures += scan.failures
+    _print_export(job, {"scanned": outcome.scanned, "reused": kept}, saved=True, as_json=as_json)
+
+
+@app.command(cls=ListsItsOptions)
+def sweep(
+    folder: Folder,
+    truth: Truth,
+    beta: Annotated[float, typer.Option(metavar="B", help="Recall's weight to precision's.")] = 1,
+    iou: Iou = 0.3,
+    areas: Areas = False,
+    gap: Gap = None,
+    shortest: Shortest = None,
+    label_column: LabelColumn = None,
+    reviewed: Reviewed = None,
+    time_format: TimeFormat = None,
+    timezone: Timezone = None,
+    as_json: AsJson = False,
+) -> None:
+    """Precision, recall and F-beta over thresholds. The best are saved for `export`."""
+    from ..detection import load_scan
+    from ..detection.judging import save_sweep
+    from ..detection.judging import sweep as run_sweep
+
+    scan = load_scan(folder)
+    rules = scan.rules("model", gap, shortest)
+    dataset = _open(truth, scan.channel, label_column, reviewed, time_format, timezone)
+    table = run_sweep(scan, dataset, rules, iou=iou, areas=areas, beta=beta)
+    best, files = save_sweep(scan, table, rules)
+    if as_json:
+        output.print_json({**_about(scan), "best": best.to_dict("index"), "files": files})
+    else:
+        print(f"The best F{beta:g} of {scan.model_name}, at an IoU of {iou:g}:\n")
+        print(output.as_text(best))
+        print(f"\nIn {folder}: {', '.join(files)}. `export` now uses these thresholds.")
+    _end(scan, _failures(dataset))
+
+
+@app.command(cls=ListsItsOptions)
+def confusion(
+    folder: Folder,
+    truth: Truth,
+    threshold: Thresholds = None,
+    iou: Iou = 0.3,
+    areas: Areas = False,
+    gap: Gap = None,
+    shortest: Shortest = None,
+    label_column: LabelColumn = None,
+    reviewed: Reviewed = None,
+    time_format: TimeFormat = None,
+    timezone: Timezone = None,
+    as_json: AsJson = False,
+) -> None:
+    """Which class each true call was taken for, with a background row and column."""
+    from ..detection import judging, load_scan
+    from ..detection.rules import parse_thresholds
+
+    scan = load_scan(folder)
+    rules = scan.rules(parse_thresholds(threshold or []), gap, shortest)
+    dataset = _open(truth, scan.channel, label_column, reviewed, time_format, timezone)
+    counts = judging.confusion(scan, dataset, rules, iou=iou, areas=areas)
+    if as_json:
+        output.print_json({**_about(scan), "confusion": counts.to_dict("index")})
+    else:
+        print(output.as_text(counts))
+    _end(scan, _failures(dataset))
+
+
+@app.command(cls=ListsItsOptions)
+def export(
+    folder: Folder,
+    threshold: Thresholds = None,
+    gap: Gap = None,
+    shortest: Shortest = None,
+    form: Annotated[
+        str | None,
+        typer.Option(
+            "--format",
+            metavar="F",
+            help="csv (the default), raven, raven-combined, audacity, biodcase.",
+        ),
+    ] = None,
+    sample: Annotated[
+        int | None, typer.Option(metavar="N", help="A Raven table of N detections to judge.")
+    ] = None,
+    seed: Seed = 0,
+    out: Annotated[Path | None, typer.Option(metavar="FOLDER", help="If not within DIR.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Filter the raw scores, then merge them into calls, and write those."""
+    from ..detection import export as exporting
+    from ..detection import load_scan
+    from ..detection.rules import parse_thresholds
+
+    scan = load_scan(folder)
+    rules = scan.rules(parse_thresholds(threshold or []), gap, shortest)
+    if sample is None:
+        job = exporting.export(scan, rules, (form or "csv").lower(), out)
+    elif (form or "raven").lower().startswith("raven"):
+        job = exporting.export_sample(scan, rules, sample, seed, out)
+    else:
+        raise InputError("--sample writes a Raven table, and takes no other --format.")
+    _print_export(job, {}, saved=not threshold, as_json=as_json)
+
+
+@app.command(cls=ListsItsOptions)
+def review(
+    table: Annotated[
+        Path,
+        typer.Argument(metavar="TABLE", help="From `export --sample`, with y or n in Verdict."),
+    ],
+    precision: Annotated[float, typer.Option(metavar="P", help="The precision you want.")] = 0.9,
+    as_json: AsJson = False,
+) -> None:
+    """Estimate precision from a judged sample, and the thresholds that give the one you want."""
+    from ..detection.review import estimate_precision, read_verdicts, thresholds_for
+
+    estimates = estimate_precision(read_verdicts(table))
+    overall = estimates.drop_duplicates("label").set_index("label")
+    wanted = thresholds_for(estimates, precision)
+    if as_json:
+        parts = {"classes": overall.to_dict("index"), "for_precision": wanted.to_dict("index")}
+        output.print_json(parts | {"wanted": precision, "steps": estimates.to_dict("records")})
+    else:
+        print(f"Precision, with its 95% interval:\n\n{output.as_text(overall)}")
+        print(f"\nThe lowest thresholds that reach {precision:g}:\n\n{output.as_text(wanted)}")
+    if unjudged := list(overall.index[overall["precision"].isna()]):
+        warn(f"{table}: some steps of {', '.join(unjudged)} have no verdict, and so no estimate.")
+
+
+def _open(
+    data: Path,
+    channel: int,
+    label_column: str | None,
+    reviewed: Path | None,
+    time_format: str | None,
+    timezone: str | None,
+) -> "Dataset":
+    from ..recordings import Reading, read_dataset
+
+    return read_dataset(
+        data, Reading(channel, label_column, "folder", reviewed, time_format, timezone), whole=True
+    )
+
+
+def _failures(dataset: "Dataset") -> list[str]:
+    return [problem.message for problem in dataset.problems if problem.failed]
+
+
+def _about(scan: "Scan") -> dict[str, Any]:
+    return {"model": scan.model_name, "starter": scan.model["starter"]}
+
+
+def _end(scan: "Scan", failures: list[str]) -> None:
+    if scan.notice:
+        say(f"note: {scan.notice}")
+    output.end_with(failures)
+
+
+def _print_export(job: "Export", more: dict[str, Any], *, saved: bool, as_json: bool) -> None:
+    from ..detection.results import summarise
+    from ..detection.rules import SAVED
+
+    scan, summary = job.scan, summarise(job.scan, job.calls)
+    rules = {name: vars(rule) for name, rule in job.rules.items()}
+    if saved and (scan.path / SAVED).exists():
+        say(f"note: the thresholds are the sweep's, from {scan.path / SAVED}.")
+    if as_json:
+        content = {"calls": len(job.calls), "rules": rules, "deployments": summary.to_dict("index")}
+        where = {"path": job.folder, "files": job.files, "problems": job.failures}
+        output.print_json(_about(scan) | more | content | where)
+    else:
+        print(f"{len(job.calls):,} calls by {scan.model_name}.\n\n{output.as_text(summary, 2)}")
+        if summary.isna().any(axis=None):
+            print("A dash marks a class that the recordings' rate cannot hold.")
+        named = ", ".join(job.files) if len(job.files) < 5 else f"{len(job.files):,} tables"
+        print(f"\n{output.rules_as_text(rules)}\n\nIn {job.folder}: {named}")
+    _end(scan, job.failures)

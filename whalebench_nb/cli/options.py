@@ -1,0 +1,74 @@
+"""The program, and the options that several of its commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from .._version import __version__
+from ..errors import require_choice
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+score = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Score predictions.")
+app.add_typer(score, name="score")
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Seed = Annotated[int, typer.Option(metavar="N", help="One seed gives one result.")]
+Channel = Annotated[int, typer.Option(metavar="N", help="The channel to read, counted from 1.")]
+LabelColumn = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The tables' column that holds the labels.")
+]
+BlockBy = Annotated[
+    str, typer.Option(metavar="folder|month|year|file", help="What is held out as one.")
+]
+Reviewed = Annotated[
+    Path | None,
+    typer.Option(metavar="TABLE", help="The spans that were looked through. The rest is not used."),
+]
+TimeFormat = Annotated[
+    str | None, typer.Option(metavar="FORMAT", help="The time in file names, such as %y-%j-%H%M.")
+]
+Profile = Annotated[str, typer.Option(metavar="quick|paper", help="How long to train.")]
+Merge = Annotated[
+    str, typer.Option(metavar="NAMES", help="Call types to join, with commas, or 'none'.")
+]
+EVERY_MERGE = "20Hz20Plus,ABZ,DDswp"
+Timezone = Annotated[
+    str | None, typer.Option(metavar="ZONE", help="The recorder's clock, such as UTC-5.")
+]
+
+
+class ListsItsOptions(TyperCommand):
+    """Answers a misspelled option with all the valid names."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except Exception as error:
+            # Typer takes this exception from Click or from its own copy, by version.
+            if type(error).__name__ == "NoSuchOption":
+                valid = [name for one in self.params for name in one.opts if name.startswith("--")]
+                require_choice("parameter", vars(error)["option_name"], valid)
+            raise
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"whalebench {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """The blue and fin whale detection benchmark of Schall et al. (2024)."""

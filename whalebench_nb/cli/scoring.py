@@ -1,0 +1,72 @@
+"""The commands that score any tool's tables."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import InputError, warn
+from . import output
+from .options import (
+    EVERY_MERGE,
+    AsJson,
+    Channel,
+    LabelColumn,
+    ListsItsOptions,
+    Merge,
+    TimeFormat,
+    Timezone,
+    score,
+)
+
+
+@score.command("windows", cls=ListsItsOptions)
+def score_windows(
+    truth: Annotated[
+        Path, typer.Argument(metavar="TRUTH", help="A 0/1 column a class, and Noise.")
+    ],
+    predicted: Annotated[Path, typer.Argument(metavar="PREDICTED", help="The same, row for row.")],
+    as_json: AsJson = False,
+) -> None:
+    """TCR, NMR, CMR and F for two tables with a row a window."""
+    from ..labels import NOISE
+    from ..metrics import window_scores
+    from ..recordings.tables.windows import read_window_table
+
+    true = read_window_table(truth)
+    said = read_window_table(predicted, classes=list(true))
+    try:
+        scores = window_scores(true, said)
+    except InputError as error:
+        raise InputError(f"{truth} and {predicted}: {error}") from None
+    if not scores.windows[NOISE] or not scores.windows.drop(NOISE).any():
+        warn(f"{truth}: F is undefined, as it takes both call windows and Noise windows.")
+    output.print_window_scores(scores, as_json=as_json)
+
+
+@score.command("events", cls=ListsItsOptions)
+def score_events(
+    truth: Annotated[
+        Path, typer.Argument(metavar="TRUTH", help="A table of calls, or a folder of them.")
+    ],
+    predicted: Annotated[Path, typer.Argument(metavar="PREDICTED", help="The same, of any tool.")],
+    iou: Annotated[float, typer.Option(metavar="X", help="The overlap to exceed.")] = 0.3,
+    merge: Merge = EVERY_MERGE,
+    channel: Channel = 1,
+    label_column: LabelColumn = None,
+    time_format: TimeFormat = None,
+    timezone: Timezone = None,
+    as_json: AsJson = False,
+) -> None:
+    """Precision, recall and F1 of single calls by BioDCASE's rule; ranking, counts and timing."""
+    from ..metrics import event_scores
+    from ..recordings import Reading
+    from ..recordings.comparing import read_for_comparison
+
+    reading = Reading(channel, label_column, time_format=time_format, timezone=timezone)
+    true, said, failures = read_for_comparison(truth, predicted, reading)
+    scores = event_scores(true, said, iou=iou, merge=merge)
+    if scores.by_class.empty:
+        raise InputError(f"{truth}: holds no labelled call to score against.")
+    output.print_event_scores(scores, as_json=as_json)
+    output.end_with(failures)

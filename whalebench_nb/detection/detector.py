@@ -1,0 +1,90 @@
+"""A fitted model, with what a run must record about it."""
+
+import hashlib
+import json
+import os
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..events import CallRule
+from ..models import Model, load_model
+from ..models.folder import CARD, STARTER, model_folder
+from ..models.interface import check_thresholds, optional_dict
+from ..recordings.recording import is_simulated
+from ..storage import plain
+
+ModelChoice = str | os.PathLike[str] | Model | None
+
+
+@dataclass(frozen=True)
+class Detector:
+    """A model, and the `model` entry of `run.json` for it."""
+
+    model: Model
+    record: dict[str, Any]
+
+
+def open_detector(model: ModelChoice, module: str | None = None) -> Detector:
+    """Load a MODEL folder, the starter by default, or take a fitted object."""
+    fingerprint: str | None
+    if model is None or isinstance(model, str | os.PathLike):
+        folder = model_folder(STARTER if model is None else model)
+        fitted, fingerprint = load_model(folder, model=module), _fingerprint(folder)
+        trained_on = _trained_on(folder)
+    else:
+        fitted, trained_on = model, optional_dict(model, "trained_on")
+        if not (hasattr(model, "scores") and len(getattr(model, "classes", ()))):
+            raise InputError(f"{type(model).__name__} is not a model that has been fitted.")
+        fingerprint = _fingerprint_of_object(model)
+    record = {
+        "name": fitted.name,
+        "fingerprint": fingerprint,
+        "starter": _is_starter(fitted, trained_on),
+        "simulated": is_simulated(trained_on.get("blocks", ())),
+        "classes": list(fitted.classes),
+        "bands": trained_on.get("bands", {}),
+        "rules": {name: asdict(rule) for name, rule in rules_of(fitted).items()},
+    }
+    return Detector(fitted, plain(record))
+
+
+def rules_of(model: Model) -> dict[str, CallRule]:
+    """Return a model's own rules for single calls, or else rules with its thresholds."""
+    thresholds = check_thresholds(model)
+    limits = [None] * len(model.classes) if thresholds is None else thresholds.tolist()
+    rules = dict(zip(model.classes, map(CallRule, limits), strict=True))
+    own = optional_dict(model, "call_rules").items()
+    return rules | {name: rule for name, rule in own if isinstance(rule, CallRule)}
+
+
+def _is_starter(model: Model, trained_on: dict[str, Any]) -> bool:
+    """A copy of the starter is one too, and so is that of an earlier release."""
+    return model.name == "fcn" and trained_on.get("blocks") == ["sim-starter"]
+
+
+def _trained_on(folder: Path) -> dict[str, Any]:
+    """A user's model may have written a `model.json` of its own kind."""
+    try:
+        return dict(json.loads((folder / CARD).read_bytes())["trained_on"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+
+
+def _fingerprint(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and not path.name.startswith(".") and path.suffix != ".md":
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
+def _fingerprint_of_object(model: Model) -> str | None:
+    if not hasattr(model, "save"):
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder))
+        return _fingerprint(Path(folder))

@@ -1,0 +1,200 @@
+"""Writes a run's calls for other programs, and never over a file that someone has changed since."""
+
+import hashlib
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+import pandas as pd
+
+from ..errors import InputError, require_choice
+from ..events import CallRule
+from ..recordings.library import BIODCASE_LABELS, SUBMISSION_LABELS
+from ..recordings.problems import some_of
+from ..recordings.tables.audacity import write_audacity
+from ..recordings.tables.raven import write_selections
+from ..storage import locked, read_json, write_csv, write_json
+from .files import ScannedFile
+from .results import RESULTS, as_iso, write_results
+from .review import SAMPLE_COLUMNS, draw_sample
+from .scan import Scan
+
+FORMAT_VERSION = 1
+RECORD = "export.json"
+_RAVEN = {
+    "score": "Score",
+    "mean_score": "Mean Score",
+    "path": "Begin Path",
+    "name": "Begin File",
+    "offset_s": "File Offset (s)",
+    "detector": "Detector",
+}
+Rules = Mapping[str, CallRule]
+
+
+@dataclass
+class Export:
+    """The calls, where they went, and what could not be written."""
+
+    scan: Scan
+    rules: Rules
+    calls: pd.DataFrame
+    folder: Path
+    files: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+
+
+def export(scan: Scan, rules: Rules, form: str = "csv", out: Path | None = None) -> Export:
+    """Filter, merge and write: the CSV tables into the run's folder, others into one below it."""
+    require_choice("format", form, _WRITERS)
+    folder = out or (scan.path if form == "csv" else scan.path / form)
+    return _write(Export(scan, rules, scan.calls_by(rules), folder), form, _WRITERS[form])
+
+
+def export_sample(scan: Scan, rules: Rules, count: int, seed: int, out: Path | None) -> Export:
+    """Write a Raven table of detections from across the range of scores, to be judged."""
+    job = Export(
+        scan, rules, draw_sample(scan.calls_by(rules), count, seed), out or scan.path / "sample"
+    )
+
+    def write(job: Export, folder: Path) -> None:
+        _raven_combined(job, folder, "sample", SAMPLE_COLUMNS)
+
+    return _write(job, "sample", write)
+
+
+def _write(job: Export, form: str, writer: Callable[[Export, Path], None]) -> Export:
+    if job.folder.exists() and not job.folder.is_dir():
+        raise InputError(f"{job.folder}: is a file. Name a folder for the export.")
+    is_own = job.folder.resolve() == job.scan.path.resolve()
+    if is_own and form != "csv":
+        raise InputError(f"{job.folder}: is the run's own folder. Name another for {form}.")
+    with locked(job.folder), tempfile.TemporaryDirectory(prefix=".", dir=job.folder) as draft:
+        writer(job, Path(draft))
+        written = (one for one in sorted(Path(draft).rglob("*")) if one.is_file())
+        hashes = {one.relative_to(draft).as_posix(): _hash(one) for one in written}
+        earlier = _earlier(job.folder)
+        # The run's own tables are derived, and `detect` writes them anew each time.
+        free = RESULTS if is_own else ()
+        for name in [name for name in hashes if name not in free and (job.folder / name).exists()]:
+            if _hash(job.folder / name) not in (earlier.get(name), hashes[name]):
+                raise InputError(
+                    f"{job.folder / name}: has been edited, or is no export, so nothing is written "
+                    "over it. Move it, or name another folder with --out."
+                )
+        for name in hashes:
+            (job.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(Path(draft, name), job.folder / name)
+        job.files = list(hashes)
+        record = {
+            "notice": job.scan.notice,
+            "model": job.scan.model_name,
+            "format": form,
+            "rules": {name: vars(rule) for name, rule in job.rules.items()},
+            "calls": len(job.calls),
+            "files": earlier | hashes,
+        }
+        write_json(job.folder / RECORD, record, version=FORMAT_VERSION)
+    return job
+
+
+def _earlier(folder: Path) -> dict[str, str]:
+    if not (folder / RECORD).exists():
+        return {}
+    files = read_json(folder / RECORD, version=FORMAT_VERSION, keys=("files",))["files"]
+    return dict(files) if isinstance(files, dict) else {}
+
+
+def _hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def _csv(job: Export, folder: Path) -> None:
+    write_results(job.scan, job.rules, job.calls, folder)
+
+
+def _by_file(job: Export) -> Iterator[tuple[ScannedFile, PurePosixPath, pd.DataFrame]]:
+    """Yield each scanned file, a name for its table that no other has, and its calls."""
+    files = [one for one in job.scan.files if one.raw]
+    rows = job.calls.groupby(["deployment", "file"]).indices
+
+    def place(one: ScannedFile) -> PurePosixPath:
+        return PurePosixPath(one.deployment, one.file.partition("/")[2] or one.file)
+
+    stems = Counter(str(place(one).with_suffix("")).casefold() for one in files)
+    for one in files:
+        stem = place(one).with_suffix("")
+        name = stem if stems[str(stem).casefold()] == 1 else place(one)
+        if name.is_absolute() or ".." in name.parts:
+            raise InputError(f"{job.scan.path}: damaged, as it names a file {str(name)!r}.")
+        yield one, name, job.calls.iloc[rows.get((one.deployment, one.file), [])]
+
+
+def _for_raven(job: Export, calls: pd.DataFrame, paths: object) -> pd.DataFrame:
+    calls = calls.assign(path=paths, offset_s=calls["start_s"], detector=job.scan.model_name)
+    return calls.assign(name=[PurePosixPath(one).name for one in calls["file"]])
+
+
+def _raven(job: Export, folder: Path) -> None:
+    for one, name, calls in _by_file(job):
+        table = folder / f"{name}.Table.1.selections.txt"
+        write_selections(table, _for_raven(job, calls, one.path), extra=_RAVEN, decimals=6)
+
+
+def _raven_combined(
+    job: Export, folder: Path, name: str = "detections", more: Mapping[str, str] | None = None
+) -> None:
+    """Time the calls along the sequence of all files, the silent ones too, as Raven does."""
+    files = pd.DataFrame(
+        [(one.deployment, one.file, one.path, one.duration_s) for one in job.scan.files if one.raw],
+        columns=["deployment", "file", "path", "duration_s"],
+    )
+    files["before_s"] = files["duration_s"].cumsum().shift(fill_value=0)
+    own = job.calls[["deployment", "file"]].merge(files, how="left").set_axis(job.calls.index)
+    calls = _for_raven(job, job.calls, own["path"])
+    calls[["start_s", "end_s"]] = calls[["start_s", "end_s"]].add(own["before_s"], axis=0)
+    extra = {**_RAVEN, **(more or {})}
+    write_selections(folder / f"{name}.selections.txt", calls, extra=extra, decimals=6)
+
+
+def _audacity(job: Export, folder: Path) -> None:
+    for _, name, calls in _by_file(job):
+        write_audacity(folder / f"{name}.labels.txt", calls)
+
+
+def _biodcase(job: Export, folder: Path) -> None:
+    undated = job.calls["start_utc"].isna()
+    if undated.any():
+        what = (
+            "a submission is timed in UTC, and the start of these files is unknown: "
+            f"{some_of(job.calls['file'][undated].unique())}. Detect again with --time-format."
+        )
+        if undated.all():
+            raise InputError(f"{job.scan.path}: {what}")
+        job.failures.append(f"{undated.sum():,} calls, since {what}")
+    job.calls = calls = job.calls[~undated]
+    codes = {label: code for code, label in (BIODCASE_LABELS | SUBMISSION_LABELS).items()}
+    table = {
+        "dataset": calls["deployment"],
+        "filename": calls["file"].map(lambda file: PurePosixPath(file).name),
+        "annotation": calls["label"].map(lambda label: codes.get(label, label)),
+        "start_datetime": as_iso(calls["start_utc"], "us"),
+        "end_datetime": as_iso(calls["end_utc"], "us"),
+        "low_frequency": calls["low_hz"],
+        "high_frequency": calls["high_hz"],
+        "score": calls["score"],
+    }
+    write_csv(folder / "submission.csv", pd.DataFrame(table))
+
+
+_WRITERS: dict[str, Callable[[Export, Path], None]] = {
+    "csv": _csv,
+    "raven": _raven,
+    "raven-combined": _raven_combined,
+    "audacity": _audacity,
+    "biodcase": _biodcase,
+}

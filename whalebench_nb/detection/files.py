@@ -1,0 +1,105 @@
+"""What `run.json` says of each recording, and which recordings follow each other without a gap."""
+
+import bisect
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from ..recordings.tables.timing import CLOCKS_AGREE_S
+
+_SAMPLED = 2**16  # bytes
+
+
+@dataclass
+class ScannedFile:
+    """One recording's outcome: "scanned", or "failed".
+
+    Attributes
+    ----------
+    path, home : str
+        Where the audio was, and the folder of its deployment.
+    content : str
+        Tells the audio from others, wherever it is moved.
+    raw, join : str or None
+        The keys of its raw scores, and of those across its join with the file that it `follows`.
+    follows : str or None
+        The `raw` of the file that ends where this one starts.
+    stretches : list
+        Pairs of an offset in seconds and a start in UTC, which may be None. Only a HARP file has
+        more than one.
+    problems : list of str
+        Why it failed, or what of it was lost.
+    """
+
+    deployment: str
+    file: str
+    path: str
+    home: str
+    outcome: str = "failed"
+    content: str = ""
+    raw: str | None = None
+    follows: str | None = None
+    join: str | None = None
+    rate: int = 0
+    duration_s: float = 0.0
+    stretches: list[list[Any]] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    def spans(self) -> Iterator[tuple[float, float, float]]:
+        """Yield each stretch's offset, its length, and its start since 1970 or NaN."""
+        ends = [*(offset_s for offset_s, _ in self.stretches[1:]), self.duration_s]
+        for (offset_s, start), end_s in zip(self.stretches, ends, strict=False):
+            unix = datetime.fromisoformat(start).timestamp() if start else float("nan")
+            yield offset_s, end_s - offset_s, unix
+
+
+def key_of(*parts: object) -> str:
+    """Return a name that changes with any of `parts`."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+def content_of(path: Path) -> str:
+    """Hash a file's size, start, middle and end, which is quick even for a disk of them."""
+    size = path.stat().st_size
+    digest = hashlib.sha256(str(size).encode())
+    with path.open("rb") as file:
+        for place in (0, size // 2, max(0, size - _SAMPLED)):
+            file.seek(place)
+            digest.update(file.read(_SAMPLED))
+    return digest.hexdigest()[:24]
+
+
+def alike_for(one: str, other: str) -> int:
+    """Return for how many letters two names begin alike."""
+    return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), len(one))
+
+
+def back_to_back(files: Sequence[ScannedFile]) -> Iterator[tuple[ScannedFile, ScannedFile]]:
+    """Yield each pair of a deployment's files in which the second starts as the first ends.
+
+    Where recorders share a schedule, a file goes on from the one whose path is most like its own.
+    """
+    groups = defaultdict(list)
+    for one in files:
+        if one.raw and one.stretches[0][1]:
+            (*_, start), *_ = spans = list(one.spans())
+            groups[one.deployment, one.rate].append((spans[-1][2] + spans[-1][1], start, one))
+    for group in groups.values():
+        group.sort(key=lambda timed: timed[0])
+        ends, offers = [end for end, *_ in group], []
+        for _, start, later in group:
+            first = bisect.bisect_left(ends, start - CLOCKS_AGREE_S)
+            for end, began, earlier in group[first : bisect.bisect(ends, start + CLOCKS_AGREE_S)]:
+                if began < start:
+                    alike = alike_for(earlier.file, later.file)
+                    offers.append(((-alike, abs(end - start)), earlier, later))
+        followed, following = set(), set()
+        for _, earlier, later in sorted(offers, key=lambda offer: offer[0]):
+            if earlier.raw not in followed and later.raw not in following:
+                followed.add(earlier.raw)
+                following.add(later.raw)
+                yield earlier, later

@@ -1,0 +1,96 @@
+"""The raw scores of one recording, or of one join: a zip file of arrays, which numpy opens."""
+
+import json
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from ..models import Scores
+from ..storage import atomic, plain
+
+FORMAT_VERSION = 1
+FOLDER, _ABOUT = "raw", "about.json"
+_DAMAGE = (zipfile.BadZipFile, KeyError, ValueError, EOFError, NotImplementedError, RuntimeError)
+
+
+def raw_path(folder: Path, key: str) -> Path:
+    """Return where a run keeps `key`. No one folder gets an archive's many thousands."""
+    return folder / FOLDER / key[:2] / f"{key}.npz"
+
+
+class RawWriter:
+    """Adds parts as they come, so that a long file's scores are never all in memory."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self.about: dict[str, Any] = {"format_version": FORMAT_VERSION, "parts": []}
+
+    def add_scores(self, scores: Scores, stretch: int = 0) -> None:
+        """Store scores that are timed from the start of their `stretch`."""
+        number = len(self.about["parts"])
+        self.add(f"values{number}", scores.values)
+        if scores.bands is not None:
+            self.add(f"bands{number}", scores.bands.astype(np.float16))
+        times = {name: getattr(scores, name) for name in ("start_s", "hop_s", "span_s")}
+        self.about["parts"].append({"stretch": stretch, **times})
+
+    def add(self, name: str, array: NDArray[Any]) -> None:
+        """Store any array of numbers."""
+        with self._archive.open(f"{name}.npy", "w") as member:
+            np.save(member, array, allow_pickle=False)
+
+
+@contextmanager
+def writing_raw(path: Path) -> Iterator[RawWriter]:
+    """Write a raw file whole, or not at all."""
+    with atomic(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        yield (writer := RawWriter(archive))
+        archive.writestr(_ABOUT, json.dumps(plain(writer.about)))
+
+
+def finished_raw(path: Path) -> dict[str, Any] | None:
+    """Return what a raw file says of itself, unless it is missing or damaged."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return None if archive.testzip() else dict(json.loads(archive.read(_ABOUT)))
+    except (OSError, *_DAMAGE):
+        return None
+
+
+def read_scores(path: Path, *, bands: bool = True) -> Iterator[tuple[int, Scores]]:
+    """Yield each part, with the number of its stretch."""
+    with _reading(path) as archive:
+        for number, part in enumerate(json.loads(archive.read(_ABOUT))["parts"]):
+            values = _array(archive, f"values{number}")
+            scores = Scores(part["start_s"], part["hop_s"], part["span_s"], values)
+            if bands and f"bands{number}.npy" in archive.NameToInfo:
+                scores = replace(scores, bands=_array(archive, f"bands{number}"))
+            yield part["stretch"], scores
+
+
+def read_spectra(path: Path, stretch: int) -> NDArray[Any]:
+    """Return a stretch's mean spectrum for each minute, in dB, with a column for each hertz."""
+    with _reading(path) as archive:
+        return _array(archive, f"spectra{stretch}")
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    with archive.open(f"{name}.npy") as member:
+        return np.lib.format.read_array(member, allow_pickle=False)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except (OSError, *_DAMAGE):
+        what = "missing or damaged. Run `whalebench detect` again, which redoes only that"
+        raise InputError(f"{path}: these raw scores are {what}.") from None

@@ -1,0 +1,179 @@
+"""One HTML file that shows a run. Its pictures and sounds are inside it, so it can be mailed."""
+
+import base64
+import io
+from collections.abc import Iterator, Mapping
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import soundfile
+from matplotlib.figure import Figure
+
+from .. import plots
+from .._version import __version__
+from ..errors import InputError
+from ..events import CallRule
+from ..examples import PLAYED_AT, sped_up
+from ..plots.of_calls import draw_box
+from ..plots.of_sound import draw_spectrogram
+from ..plots.style import PALETTE, figure
+from ..recordings.audio import read_spans
+from ..recordings.problems import some_of
+from ..storage import atomic
+from ..windows import RATE
+from .files import ScannedFile, content_of
+from .scan import Scan
+
+_MOST_DEPLOYMENTS, _MOST_FAILURES, _MOST_CLASSES = 12, 200, 8
+_SPEED, _AROUND_S, _LONGEST_CLIP_S = 16, 8, 60
+_SAMPLES = {"Highest score": 1.0, "Median score": 0.5, "Lowest score": 0.0}
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff; max-width: 58rem;
+  margin: 0 auto; padding: 1rem; overflow-wrap: anywhere }
+img, audio { max-width: 100% } img { height: auto } figure { margin: 1rem 0 }
+h2 { border-top: 1px solid #ccc; padding-top: 1rem; margin-top: 2rem }
+.notice { background: #fff3cd; border-left: 4px solid #8a6100; padding: .7rem 1rem }
+.table { overflow-x: auto } table { border-collapse: collapse; white-space: nowrap }
+th, td { padding: .25rem .8rem; text-align: right; border-bottom: 1px solid #ddd }
+th:first-child { text-align: left }
+.clips { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, minmax(16rem, 1fr)) }
+figcaption, footer { font-size: .85rem; color: #444 }
+"""
+
+
+def write_report(
+    scan: Scan,
+    rules: Mapping[str, CallRule],
+    calls: pd.DataFrame,
+    summary: pd.DataFrame,
+    path: Path,
+) -> None:
+    """Write the report on `calls`."""
+    names = list(summary.index)
+    title = f"Calls in {names[0] if len(names) == 1 else f'{len(names):,} deployments'}"
+    parts = [
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f'<link rel="icon" href="data:,"><title>{escape(title)}</title><style>{_STYLE}</style>',
+        f"</head><body><main><h1>{escape(title)}</h1>",
+        *_overview(scan, rules, calls, summary),
+        *_failures(scan),
+        *(part for name in names[:_MOST_DEPLOYMENTS] for part in _deployment(scan, calls, name)),
+        _text(f"Not drawn, and in the tables only: {some_of(names[_MOST_DEPLOYMENTS:])}.")
+        * (len(names) > _MOST_DEPLOYMENTS),
+        *_sample_calls(scan, calls),
+        f"</main><footer>Written by whalebench {__version__}.</footer></body></html>\n",
+    ]
+    with atomic(path) as temporary:
+        temporary.write_text("\n".join(parts), encoding="utf-8")
+
+
+def _text(words: str, kind: str = "") -> str:
+    return f'<p class="{kind}">{escape(words)}</p>' if kind else f"<p>{escape(words)}</p>"
+
+
+def _table(table: pd.DataFrame, **options: Any) -> str:
+    html = table.rename_axis(index=None, columns=None).to_html(border=0, **options)
+    return f'<div class="table" tabindex="0">{html}</div>'
+
+
+def _image(fig: Figure, alt: str, kind: str = "png") -> str:
+    fig.savefig(buffer := io.BytesIO(), format=kind, dpi=100)
+    data = base64.b64encode(buffer.getvalue()).decode()
+    return f'<img alt="{escape(alt)}" src="data:image/{kind};base64,{data}">'
+
+
+def _overview(
+    scan: Scan, rules: Mapping[str, CallRule], calls: pd.DataFrame, summary: pd.DataFrame
+) -> Iterator[str]:
+    if scan.notice:
+        yield _text(scan.notice, "notice")
+    if scan.simulated:
+        yield _text("The audio is SIMULATED.", "notice")
+    yield _text(
+        f"{len(calls):,} calls were detected in {summary.iloc[:, 1].sum():,.2f} hours of audio by "
+        f"{scan.model_name}, on channel {scan.channel}. Nobody has checked them."
+    )
+    yield _table(summary, float_format="{:,.2f}".format, na_rep="cannot be heard")
+    yield _text("Frames that reach the threshold are kept, and then merged across the gap:")
+    table = pd.DataFrame([vars(rule) for rule in rules.values()], list(rules), dtype=float)
+    table.columns = ["threshold", "gap (s)", "shortest (s)", "then widened by (s)"]
+    yield _table(table, float_format="{:g}".format, na_rep="most probable")
+
+
+def _failures(scan: Scan) -> Iterator[str]:
+    yield "<h2>Files that failed</h2>"
+    if not (failures := scan.failures):
+        yield _text("None: every file was heard to its end.")
+        return
+    yield _text("What could not be read counts as not recorded.")
+    yield "<ul>" + "".join(f"<li>{escape(one)}</li>" for one in failures[:_MOST_FAILURES]) + "</ul>"
+    if len(failures) > _MOST_FAILURES:
+        yield _text(f"run.json lists {len(failures) - _MOST_FAILURES:,} more.")
+
+
+def _deployment(scan: Scan, calls: pd.DataFrame, name: str) -> Iterator[str]:
+    yield f"<h2>{escape(name)}</h2>"
+    stretches = scan.timeline.stretches
+    own = stretches[stretches["deployment"] == name]
+    if count := int(own["unix"].isna().sum()):
+        yield _text(
+            f"The start of {count:,} of {own['number'].nunique():,} recordings is unknown, so they "
+            "are in no plot by date or hour. If their names hold it, give --time-format."
+        )
+    if any(map(scan.audible, own.loc[own["unix"].notna(), "rate"].unique())):
+        for draw, what in (
+            (plots.season, "through the season"),
+            (plots.hours_of_day, "by hour of day"),
+        ):
+            alt = f"Calls per recorded hour {what} in {name}, above the hours recorded."
+            yield _image(draw(scan, calls, deployment=name), alt)
+    alt = f"Long-term spectrogram of {name}, with a dot for each detection."
+    yield _image(plots.long_term(scan, calls, deployment=name), alt, "jpeg")
+
+
+def _sample_calls(scan: Scan, calls: pd.DataFrame) -> Iterator[str]:
+    yield "<h2>Sample calls</h2>"
+    yield _text(
+        f"The sound is {_SPEED} times as fast as it was." if len(calls) else "There are none."
+    )
+    files = {(one.deployment, one.file): one for one in scan.files}
+    for label, own in list(calls.sort_values("score").groupby("label"))[:_MOST_CLASSES]:
+        places = {round(share * (len(own) - 1)): kind for kind, share in reversed(_SAMPLES.items())}
+        yield f'<h3>{escape(label)}</h3><div class="clips">'
+        for place in sorted(places, reverse=True):
+            call = own.iloc[place]
+            caption = (
+                f"{places[place]}, {call['score']:.2f}: {call['start_s']:.1f} s into "
+                f"{call['file']} ({call['deployment']})"
+            )
+            clip = _clip(scan, files[call["deployment"], call["file"]], call)
+            yield f"<figure>{clip}<figcaption>{escape(caption)}</figcaption></figure>"
+        yield "</div>"
+
+
+def _clip(scan: Scan, file: ScannedFile, call: pd.Series) -> str:
+    start_s = max(0, call["start_s"] - _AROUND_S)
+    end_s = min(call["end_s"] + _AROUND_S, start_s + _LONGEST_CLIP_S, file.duration_s)
+    try:
+        if content_of(Path(file.path)) != file.content:
+            raise FileNotFoundError
+        samples = read_spans([(Path(file.path), start_s, end_s)], scan.channel)
+    except (InputError, OSError):
+        return _text("The audio is no longer where it was scanned.")
+    samples = np.resize(samples, max(len(samples), 2 * RATE))
+    box = call.copy()
+    box[["start_s", "end_s"]] -= start_s
+    with figure(1, 1, size=(3.4, 2.5), source="SIMULATED audio" * scan.simulated) as (fig, ax):
+        draw_spectrogram(ax, samples, 0, end_s - start_s)
+        draw_box(ax, box, PALETTE[scan.model["classes"].index(call["label"]) % 7])
+        ax.set(xlabel="Seconds", ylabel="Hz", ylim=(0, min(RATE / 2, 2 * call["high_hz"])))
+    sound = sped_up(samples, _SPEED)
+    sound *= 0.9 / max(np.abs(sound).max(), 1e-12)
+    soundfile.write(buffer := io.BytesIO(), sound, PLAYED_AT, "PCM_16", format="WAV")
+    data = base64.b64encode(buffer.getvalue()).decode()
+    picture = _image(fig, f"Spectrogram of a detection of {call['label']}, with its box.", "jpeg")
+    return f'{picture}<audio controls src="data:audio/wav;base64,{data}"></audio>'

@@ -1,0 +1,49 @@
+"""The tables and the report that a run folder holds beside its raw scores."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ..events import CallRule
+from ..storage import write_csv
+from .scan import COLUMNS, Scan
+
+DETECTIONS, HOURLY, DAILY, REPORT = RESULTS = (
+    "detections.csv", "presence.csv", "presence-daily.csv", "report.html",
+)  # fmt: skip
+
+
+def write_results(
+    scan: Scan, rules: Mapping[str, CallRule], calls: pd.DataFrame, folder: Path
+) -> None:
+    """Write the `calls` that `rules` gave, their presence and the report."""
+    from .report import write_report  # which loads matplotlib
+
+    tables = {
+        DETECTIONS: calls[COLUMNS],
+        HOURLY: scan.presence(calls),
+        DAILY: scan.presence(calls, by="day"),
+    }
+    for name, table in tables.items():
+        times = {column: as_iso(table[column]) for column in table if column.endswith("_utc")}
+        write_csv(folder / name, table.assign(**times))
+    write_report(scan, rules, calls, summarise(scan, calls), folder / REPORT)
+
+
+def as_iso(times: pd.Series, unit: Literal["ms", "us"] = "ms") -> Any:
+    """Write times in UTC, all in one form. An unknown one is blank."""
+    text = np.datetime_as_string(times.dt.tz_localize(None).to_numpy(), unit)
+    return pd.Series(np.char.add(text, "+00:00"), times.index, object).where(times.notna(), "")
+
+
+def summarise(scan: Scan, calls: pd.DataFrame) -> pd.DataFrame:
+    """Return each deployment's files, hours and calls. A class that it cannot hold is NaN."""
+    stretches = scan.timeline.stretches.groupby("deployment")
+    sizes = {"files": stretches["number"].nunique(), "hours": stretches["length_s"].sum() / 3600}
+    counts = scan.presence(calls, by="day").groupby(["deployment", "label"])["calls"].sum()
+    by_class = counts.unstack().reindex(index=sizes["files"].index, columns=scan.model["classes"])
+    whole = by_class.fillna(0).astype(int).astype(object).mask(by_class.isna())
+    return pd.concat([pd.DataFrame(sizes), whole], axis=1)

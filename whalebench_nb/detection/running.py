@@ -1,0 +1,258 @@
+"""`detect`: scans what a folder does not hold yet, and writes the calls of all that it holds."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import soundfile
+from numpy.typing import NDArray
+
+from ..errors import InputError, warn
+from ..features.conditioning import check_samples
+from ..progress import progress, say
+from ..recordings import Reading
+from ..recordings.problems import Problem, some_of
+from ..storage import locked
+from ..windows import RATE, WINDOW_S
+from .detector import Detector, ModelChoice, open_detector
+from .export import export
+from .files import ScannedFile, back_to_back, content_of, key_of
+from .inputs import Input, find_inputs, name_deployments
+from .listening import scan_file, scan_join
+from .raw import FOLDER, finished_raw, raw_path
+from .results import RESULTS
+from .scan import COLUMNS, RECORD, Scan, read_scan
+
+Audio = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | NDArray[Any]
+
+
+def detect(
+    audio: Audio,
+    *,
+    model: ModelChoice = None,
+    out: str | os.PathLike[str] | None = None,
+    channel: int = 1,
+    time_format: str | None = None,
+    timezone: str | None = None,
+) -> pd.DataFrame:
+    """Find the calls in recordings.
+
+    Parameters
+    ----------
+    audio : path, several paths, or an array
+        Files and folders; or samples at 250 Hz, as from `read_audio`. A file that cannot be read
+        gives a warning, and does not stop the rest.
+    model : path or Model, optional
+        A MODEL folder or a fitted model. By default the starter, which learnt from simulated
+        audio alone.
+    out : path, optional
+        A folder for the raw scores, the tables and the report, which `load_scan` opens. Only new
+        or changed files are scanned into it.
+    channel, time_format, timezone
+        As in `open_data`.
+
+    Returns
+    -------
+    DataFrame
+        A row a call: `deployment`, `file`, `channel`, `start_s`, `end_s`, `low_hz`, `high_hz`,
+        `label`, `score`, `start_utc` and `end_utc`. Its `attrs["model"]` says what found them.
+    """
+    reading = Reading(channel, time_format=time_format, timezone=timezone)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "found") if out is None else Path(out)
+        outcome = run_detection(_paths(audio, Path(scratch), out), model, folder, reading)
+        for message in [*outcome.scan.failures, *outcome.notes]:
+            warn(message)
+        if outcome.scan.model["starter"]:
+            say(outcome.scan.notice)
+        scan = outcome.scan
+        return scan.calls() if out is None else export(scan, scan.rules()).calls[COLUMNS]
+
+
+def _paths(audio: Audio, scratch: Path, out: object) -> list[Path]:
+    if isinstance(audio, np.ndarray):
+        if out is not None:
+            raise InputError("`out` keeps the scores of files. Write the samples to one first.")
+        (path := scratch / "samples" / "samples.wav").parent.mkdir()
+        soundfile.write(path, check_samples(audio).astype(np.float32), RATE, "FLOAT")
+        return [path]
+    return [Path(audio)] if isinstance(audio, str | os.PathLike) else [Path(one) for one in audio]
+
+
+@dataclass
+class Outcome:
+    """A run folder after one call, how many files that call scanned, and what it has to say."""
+
+    scan: Scan
+    scanned: int = 0
+    notes: list[str] = field(default_factory=list)
+
+
+def run_detection(
+    paths: Sequence[Path],
+    model: ModelChoice,
+    folder: Path,
+    reading: Reading,
+    module: str | None = None,
+) -> Outcome:
+    """Bring the raw scores and `run.json` of `folder` up to date with the audio in `paths`."""
+    unread: list[Problem] = []
+    inputs = find_inputs(paths, unread)
+    is_new, existed = _check_free(folder), folder.exists()
+    detector = open_detector(model, module)
+    with locked(folder):
+        before = _claim(folder, detector, reading)
+        outcome = Outcome(replace(before, files=[], unread=[one.message for one in unread]))
+        _scan_all(inputs, before, detector, reading, outcome)
+        scan = outcome.scan
+        if is_new and not any(one.raw for one in scan.files):
+            shutil.rmtree(folder / FOLDER if existed else folder, ignore_errors=True)
+            (folder / RECORD).unlink(missing_ok=True)
+            raise InputError("\n  ".join(scan.failures[:20]))
+        _join_all(scan, detector)
+        scan.store()
+        kept = {raw_path(folder, key) for one in scan.files for key in (one.raw, one.join) if key}
+        for stale in set((folder / FOLDER).glob("*/*.npz")) - kept:
+            stale.unlink()
+    outcome.notes += _remarks(scan, reading)
+    return outcome
+
+
+def _check_free(folder: Path) -> bool:
+    """Say whether `folder` is yet to become a run's, which must not cost anyone a file."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: is a file. Name a folder for the results.")
+    if (folder / RECORD).exists():
+        return False
+    if taken := [name for name in (*RESULTS, FOLDER) if (folder / name).exists()]:
+        raise InputError(f"{folder}: holds a {taken[0]} that is no run's. Name another folder.")
+    return True
+
+
+def _claim(folder: Path, detector: Detector, reading: Reading) -> Scan:
+    if not (folder / RECORD).exists():
+        (scan := Scan(folder, detector.record, reading.channel, [], [])).store()
+        return scan
+    scan, own = read_scan(folder), detector.record
+    if scan.model["fingerprint"] != own["fingerprint"] or own["fingerprint"] is None:
+        raise InputError(
+            f"{folder}: holds the scores of another model, {scan.model_name}. Give that one "
+            "again, or name another folder."
+        )
+    if scan.channel != reading.channel:
+        raise InputError(
+            f"{folder}: holds the scores of channel {scan.channel}. Name another folder."
+        )
+    return scan
+
+
+def _scan_all(
+    inputs: Sequence[Input], before: Scan, detector: Detector, reading: Reading, outcome: Outcome
+) -> None:
+    """Fill `outcome` with the files of `inputs`, and with those that earlier runs have scanned."""
+    by_path = {Path(one.path): one for one in before.files}
+    homes = [one.home for one in inputs if one.path not in by_path]
+    names = name_deployments(homes, {Path(one.home): one.deployment for one in before.files})
+    files: dict[tuple[str, str], ScannedFile] = {}
+    for found in inputs:
+        if known := by_path.get(found.path):  # perhaps by way of another input
+            one = ScannedFile(known.deployment, known.file, known.path, known.home)
+        else:
+            one = ScannedFile(names[found.home], found.file, str(found.path), str(found.home))
+        files[one.deployment, one.file] = one
+
+    waiting = [(one, size) for one in files.values() if (size := _look_up(one, before, reading))]
+    with progress(None, "Scanning", unit="B", total=sum(size for _, size in waiting)) as bar:
+        for one, size in waiting:
+            outcome.scanned += _scan_one(one, size, bar, before, detector, reading)
+
+    dated = {one.raw: one.stretches for one in before.files if one.raw}
+    if not (reading.time_format or reading.timezone):  # which an earlier run may have been given
+        for one in files.values():
+            if one.raw in dated and dated[one.raw][0][1]:
+                one.stretches = dated[one.raw]
+    here, gone = {one.content for one in files.values()}, []
+    for one in before.files:
+        is_gone = not Path(one.path).exists()
+        if (one.deployment, one.file) in files or (
+            is_gone and (not one.raw or one.content in here)
+        ):
+            continue
+        files[one.deployment, one.file] = one
+        gone += [one.file] * is_gone
+    if gone:
+        outcome.notes.append(f"No longer there, and kept as they were scanned: {some_of(gone)}.")
+    outcome.scan.files.extend(files[key] for key in sorted(files))
+
+
+def _look_up(one: ScannedFile, scan: Scan, reading: Reading) -> int:
+    """Fill in a file from its raw scores if it has some, or else return its size."""
+    path = Path(one.path)
+    try:
+        if not path.is_file():
+            return 1  # for the reader to say what it is instead
+        one.content, facts = content_of(path), path.stat()
+    except OSError:
+        return 1
+    one.raw = key_of(one.deployment, one.file, one.content, facts.st_mtime_ns)
+    if about := finished_raw(raw_path(scan.path, one.raw)):
+        _fill_in(one, about, reading)
+        return 0
+    return max(1, facts.st_size)
+
+
+def _scan_one(
+    one: ScannedFile, size: int, bar: Any, scan: Scan, detector: Detector, reading: Reading
+) -> bool:
+    end = bar.n + size
+
+    def advance(share: float) -> None:
+        bar.update(min(int(share * size), end - bar.n))
+
+    try:
+        one.raw = one.raw or key_of(one.deployment, one.file)
+        target = raw_path(scan.path, one.raw)
+        _fill_in(
+            one, scan_file(detector.model, Path(one.path), scan.channel, target, advance), reading
+        )
+    except InputError as error:
+        one.raw, one.problems = None, [str(error)]
+    advance(1)
+    return one.raw is not None
+
+
+def _fill_in(one: ScannedFile, about: dict[str, Any], reading: Reading) -> None:
+    start = reading.clock.start_of(Path(one.path))
+    one.outcome, one.rate, one.duration_s = "scanned", about["rate"], about["duration_s"]
+    one.stretches = about["stretches"] or [[0.0, start and start.isoformat()]]
+    for problem in about["problems"]:
+        if problem["failed"]:
+            one.problems.append(problem["message"])
+        else:
+            warn(problem["message"])
+
+
+def _join_all(scan: Scan, detector: Detector) -> None:
+    for one in scan.files:
+        one.follows = one.join = None
+    for earlier, later in progress(list(back_to_back(scan.files)), "Joining", unit="file"):
+        later.follows, later.join = earlier.raw, key_of(earlier.raw, later.raw)
+        if not finished_raw(target := raw_path(scan.path, later.join)):
+            try:
+                scan_join(detector.model, earlier, later, scan.channel, target)
+            except InputError:  # the audio has gone since, and each file's own scores must do
+                later.join = None
+
+
+def _remarks(scan: Scan, reading: Reading) -> Iterable[str]:
+    files = [one for one in scan.files if one.raw]
+    if short := [one.file for one in files if one.duration_s < WINDOW_S]:
+        yield f"Shorter than {WINDOW_S:g} s, and padded: {some_of(short)}."
+    if others := [one.file for one in files if reading.clock.misses(Path(one.file).name)]:
+        yield f"--time-format does not fit {len(others):,} names, such as {others[0]}."

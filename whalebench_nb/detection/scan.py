@@ -1,0 +1,260 @@
+"""A run of `detect` as it is stored, and the calls that its raw scores give at any threshold."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..benchmark.plan import Data
+from ..errors import InputError, require_choice
+from ..events import Boxes, CallRule
+from ..models import Scores
+from ..provenance import library_versions
+from ..recordings.audibility import inaudible_classes
+from ..recordings.recording import is_simulated
+from ..storage import read_json, write_json
+from . import judging
+from .files import ScannedFile
+from .presence import count_presence
+from .raw import raw_path, read_scores
+from .rules import Threshold, choose_rules
+from .timeline import Timeline
+
+FORMAT_VERSION = 1
+RECORD = "run.json"
+COLUMNS = [
+    "deployment", "file", "channel", "start_s", "end_s", "low_hz", "high_hz", "label", "score",
+    "start_utc", "end_utc",
+]  # fmt: skip
+_STARTER = (
+    "These detections are the starter model's. It learnt from simulated audio alone: check a "
+    "sample before you count on them."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """The folder that `detect` wrote. Nothing here needs the model or the audio.
+
+    Attributes
+    ----------
+    path : Path
+        The folder.
+    model : dict
+        The model's `name`, its `classes`, and whether it is the `starter`.
+    channel : int
+        The channel that was scanned.
+    """
+
+    path: Path
+    model: dict[str, Any] = field(repr=False)
+    channel: int = field(repr=False)
+    files: list[ScannedFile] = field(repr=False)
+    unread: list[str] = field(repr=False)
+
+    def calls(
+        self,
+        threshold: Threshold = None,
+        *,
+        gap_s: float | None = None,
+        shortest_s: float | None = None,
+    ) -> pd.DataFrame:
+        """Keep the frames that reach a threshold, and then merge them into calls.
+
+        Parameters
+        ----------
+        threshold : float, dict of class to float, path or "model", optional
+            A path names the `thresholds.json` of a sweep. By default this folder's, if it has
+            one, and otherwise the model's own.
+        gap_s : float, optional
+            Frames of one class at most this far apart are one call. A long gap gives songs.
+        shortest_s : float, optional
+            What is shorter after merging is dropped. Both default to the model's own.
+
+        Returns
+        -------
+        DataFrame
+            As from `detect`.
+        """
+        return self.calls_by(self.rules(threshold, gap_s, shortest_s))[COLUMNS]
+
+    def presence(self, calls: pd.DataFrame | None = None, *, by: str = "hour") -> pd.DataFrame:
+        """Count `calls` by "hour" or "day" of UTC, with the seconds recorded in each.
+
+        An hour that was not recorded has no row, nor has a class that could not be heard. Files
+        whose start is unknown are counted in a row with no time.
+        """
+        require_choice("unit of time", by, ("hour", "day"))
+        calls = self.calls() if calls is None else calls
+        return count_presence(calls, self.timeline.stretches, self.audible, by=by)
+
+    def scores(self, file: str, deployment: str | None = None) -> Scores:
+        """Return the raw scores of one file, as the model gave them."""
+        named = [one for one in self.files if one.raw and one.file == file]
+        found = [one for one in named if deployment in (None, one.deployment)]
+        if len(found) != 1 or len(found[0].stretches) > 1:
+            why = "no such file was scanned" if not found else "it has gaps, and so no one grid"
+            why = "several deployments have one, so name one" if len(found) > 1 else why
+            raise InputError(f"{self.path}: no scores for {file!r}: {why}.")
+        first, *_ = parts = [one for _, one in read_scores(raw_path(self.path, found[0].raw or ""))]
+        values = np.concatenate([part.values for part in parts])
+        bands = [part.bands.astype(np.float32) for part in parts if part.bands is not None]
+        joined = np.concatenate(bands) if bands else None
+        return Scores(first.start_s, first.hop_s, first.span_s, values, joined)
+
+    def sweep(
+        self, truth: Data, *, iou: float = 0.3, areas: bool = False, beta: float = 1
+    ) -> pd.DataFrame:
+        """Filter, merge and match afresh at each of 100 thresholds.
+
+        Parameters
+        ----------
+        truth : path or Dataset
+            The scanned audio with its annotations. Files that it lacks are left out.
+        iou : float
+            The least overlap of a detection and its call.
+        areas : bool
+            Whether that is of time × frequency, and not of time alone.
+        beta : float
+            How many times as much recall weighs as precision.
+
+        Returns
+        -------
+        DataFrame
+            `label`, `threshold`, `tp`, `fp`, `fn`, `precision`, `recall` and `f_beta`. The label
+            "(micro)" pools the counts of all classes, and "(macro)" averages over them.
+        """
+        return judging.sweep(self, truth, self.rules("model"), iou=iou, areas=areas, beta=beta)
+
+    def confusion(
+        self, truth: Data, threshold: Threshold = None, *, iou: float = 0.3, areas: bool = False
+    ) -> pd.DataFrame:
+        """Count how the calls at `threshold` pair with true ones. Rows are the predicted class."""
+        return judging.confusion(self, truth, self.rules(threshold), iou=iou, areas=areas)
+
+    @property
+    def failures(self) -> list[str]:
+        """A message for each file that could not be read, or not to its end."""
+        return [*self.unread, *(message for one in self.files for message in one.problems)]
+
+    @property
+    def model_name(self) -> str:
+        """The model's name, which says so if it is the starter."""
+        simulated = " trained on SIMULATED audio" * self.model["simulated"]
+        return "the starter fcn" if self.model["starter"] else f"{self.model['name']}{simulated}"
+
+    @property
+    def notice(self) -> str:
+        """What must be said with whatever is made of this run, if anything."""
+        return _STARTER if self.model["starter"] else ""
+
+    @property
+    def simulated(self) -> bool:
+        """Whether any of the audio is simulated."""
+        return is_simulated(part for one in self.files for part in Path(one.path).parts[-3:-1])
+
+    @property
+    def source(self) -> str:
+        """The line under a figure of this run."""
+        return f"Model: {self.model_name}{'; data: SIMULATED audio' * self.simulated}"
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(self.path, self.files)
+
+    def audible(self, rate: int) -> list[str]:
+        """Return the classes that a recording at `rate` can hold."""
+        bands, unheard = self.model["bands"], inaudible_classes(rate)
+        return [
+            name
+            for name in self.model["classes"]
+            if (name in bands and bands[name][1] <= rate / 2)
+            or not (name in unheard or (name in bands and bands[name][0] >= rate / 2))
+        ]
+
+    def rules(
+        self,
+        threshold: Threshold = None,
+        gap_s: float | None = None,
+        shortest_s: float | None = None,
+    ) -> dict[str, CallRule]:
+        return choose_rules(self.path, self.model, threshold, gap_s, shortest_s)
+
+    def frames(
+        self, thresholds: Mapping[str, float | None], files: Iterable[int] | None = None
+    ) -> Iterator[tuple[str, Boxes]]:
+        """Yield the frames that reach their class's threshold, a part at a time."""
+        classes = self.model["classes"]
+        heard = {rate: self.audible(rate) for rate in {one.rate for one in self.files}}
+        for part in self.timeline.parts(files):
+            for name in set(heard[part.rate]).intersection(thresholds):
+                band = self.model["bands"].get(name)
+                yield name, part.frames(classes.index(name), thresholds[name], band)
+
+    def boxes(
+        self, rules: Mapping[str, CallRule], files: Iterable[int] | None = None
+    ) -> pd.DataFrame:
+        """Return the calls on the timeline."""
+        found: dict[str, list[Boxes]] = {name: [] for name in rules}
+        for name, frames in self.frames({name: rules[name].threshold for name in rules}, files):
+            if len(frames):
+                found[name].append(frames.merged(0))
+        return pd.concat(
+            self.timeline.calls(Boxes.joined(found[name]), rule).assign(label=name)
+            for name, rule in rules.items()
+        )
+
+    def calls_by(self, rules: Mapping[str, CallRule]) -> pd.DataFrame:
+        """Return the calls in their files, each with its `mean_score` as well."""
+        calls = self.timeline.in_files(self.boxes(rules)).assign(channel=self.channel)
+        calls = calls.sort_values(["deployment", "file", "start_s", "label"], kind="stable")
+        calls = calls[[*COLUMNS, "mean_score"]].reset_index(drop=True)
+        calls.attrs["model"] = self.model_name
+        return calls
+
+    def store(self) -> None:
+        content = {
+            "notice": self.notice,
+            "model": self.model,
+            "channel": self.channel,
+            "versions": library_versions(),
+            "unread": self.unread,
+            "files": [asdict(one) for one in self.files],
+        }
+        write_json(self.path / RECORD, content, version=FORMAT_VERSION)
+
+
+def load_scan(path: str | os.PathLike[str]) -> Scan:
+    """Open the folder that `detect` wrote."""
+    scan = read_scan(Path(path))
+    if not any(one.raw for one in scan.files):
+        raise InputError(f"{path}: no recording is finished. Run `whalebench detect` again.")
+    return scan
+
+
+def read_scan(folder: Path) -> Scan:
+    """Open a run folder, which may have been interrupted."""
+    if not (folder / RECORD).is_file():
+        why = (
+            f"has no {RECORD}, so `detect` did not write it"
+            if folder.exists()
+            else "no such folder"
+        )
+        raise InputError(f"{folder}: {why}.")
+    keys = ("model", "channel", "files", "unread")
+    content = read_json(folder / RECORD, version=FORMAT_VERSION, keys=keys)
+    try:
+        files = [ScannedFile(**one) for one in content["files"]]
+        scan = Scan(folder, content["model"], content["channel"], files, content["unread"])
+        _ = scan.model_name, scan.model["fingerprint"], scan.audible(1), scan.rules("model")
+        _ = [list(one.spans()) for one in files]
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise InputError(
+            f"{folder / RECORD}: damaged. Delete the folder, and detect again."
+        ) from None
+    return scan

@@ -1,0 +1,165 @@
+"""Lays a run's recordings along one axis, so that all of their scores can be handled at once.
+
+Back-to-back files touch there, and make one `run`. Whatever else there is lies apart.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..events import WHOLE_BAND, Boxes, CallRule, reaches
+from ..models import Scores
+from .files import ScannedFile
+from .raw import raw_path, read_scores
+
+Span = tuple[float, float]
+_JOIN_USED_S = 10  # on either side of a join, where its scores replace those of the two files
+_APART_S = 60
+_STRETCH_COLUMNS = [
+    "number", "stretch", "deployment", "file", "rate", "offset_s", "length_s", "unix", "run", "at_s"
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Part:
+    """Scores that are timed from `at_s`. Those centred within `used` count, cut to `audio`."""
+
+    scores: Scores
+    at_s: float
+    used: Span
+    audio: Span
+    run: int
+    rate: int
+
+    def frames(self, column: int, threshold: float | None, band: Span | None) -> Boxes:
+        """Return a class's frames that reach `threshold`, or in which it is the most probable."""
+        scores, values = self.scores, self.scores.values
+        if threshold is None:
+            kept = (values.argmax(axis=1) == column) & (values[:, column] > 1 - values.sum(axis=1))
+        else:
+            kept = reaches(values[:, column], threshold)
+        rows = np.flatnonzero(kept)
+        start_s = self.at_s + scores.start_s + rows * scores.hop_s
+        middle_s = start_s + scores.span_s / 2
+        # Frames with room between them stand for that room too, or no two would ever merge.
+        extra_s = max(0, scores.hop_s - scores.span_s) / 2
+        end_s = (start_s + scores.span_s + extra_s).clip(*self.audio)
+        start_s = (start_s - extra_s).clip(*self.audio)
+        used = (self.used[0] <= middle_s) & (middle_s <= self.used[1]) & (end_s - start_s > 1e-3)
+        rows, usual = rows[used], np.array(band or WHOLE_BAND, np.float32)
+        bands = (
+            np.tile(usual, (len(rows), 1)) if scores.bands is None else scores.bands[rows, column]
+        )
+        bands = np.minimum(
+            np.where(np.isnan(bands), usual, bands), [self.rate / 2 - 1, self.rate / 2]
+        )
+        return Boxes.of_frames(start_s[used], end_s[used], values[rows, column], bands, self.run)
+
+
+class Timeline:
+    """`stretches` has a row for each unbroken stretch of each scanned file, in order of `at_s`."""
+
+    def __init__(self, folder: Path, files: Sequence[ScannedFile]) -> None:
+        self._folder, self._files = folder, files
+        self._next = {one.follows: number for number, one in enumerate(files) if one.follows}
+        rows, run, at_s = [], -1, 0.0
+        for number in self._in_order():
+            one = files[number]
+            for stretch, (offset_s, length_s, unix) in enumerate(one.spans()):
+                if stretch or not one.follows:
+                    run, at_s = run + 1, np.ceil(at_s) + _APART_S
+                names = (number, stretch, one.deployment, one.file, one.rate)
+                rows.append((*names, offset_s, length_s, unix, run, at_s))
+                at_s += length_s
+        self.stretches = pd.DataFrame(rows, columns=_STRETCH_COLUMNS)
+
+    def _in_order(self) -> Iterator[int]:
+        for first, one in enumerate(self._files):
+            number = first if one.raw and not one.follows else None
+            while number is not None:
+                yield number
+                number = self._next.get(self._files[number].raw or "")
+
+    def parts(self, numbers: Iterable[int] | None = None) -> Iterator[Part]:
+        """Yield the scores of the files with these `numbers`, or of all, and of their joins."""
+        table = self.stretches
+        at_s, length_s, run = (table[name].tolist() for name in ("at_s", "length_s", "run"))
+        firsts = dict(zip(table["number"][::-1], table.index[::-1], strict=True))
+        reach = np.zeros(len(table) + 1)  # of the join, if any, with which each stretch starts
+        for number, row in firsts.items():
+            if self._files[number].join:
+                reach[row] = min(_JOIN_USED_S, length_s[row - 1] / 2, length_s[row] / 2)
+        for number in sorted(firsts if numbers is None else numbers, key=firsts.__getitem__):
+            one, first = self._files[number], firsts[number]
+            for _, scores in read_scores(raw_path(self._folder, one.join)) if one.join else ():
+                used = (at_s[first] - reach[first], at_s[first] + reach[first])
+                audio = (at_s[first - 1], at_s[first] + length_s[first])
+                yield Part(scores, at_s[first], used, audio, run[first], one.rate)
+            for stretch, scores in read_scores(raw_path(self._folder, one.raw or "")):
+                row = first + stretch
+                start_s, end_s = at_s[row], at_s[row] + length_s[row]
+                used = (  # a hop of overlap, since the grids need not agree
+                    start_s + reach[row] - scores.hop_s if reach[row] else -np.inf,
+                    end_s - reach[row + 1] + scores.hop_s if reach[row + 1] else np.inf,
+                )
+                yield Part(scores, start_s, used, (start_s, end_s), run[row], one.rate)
+
+    def calls(self, frames: Boxes, rule: CallRule) -> pd.DataFrame:
+        """Return the calls that filtered `frames` make, none of which reaches out of the audio."""
+        calls = frames.calls(rule).table()
+        first_s, last_s = self._run_spans[calls["run"]].T
+        return calls.assign(
+            start_s=np.maximum(calls["start_s"], first_s), end_s=np.minimum(calls["end_s"], last_s)
+        )
+
+    @cached_property
+    def _run_spans(self) -> NDArray[np.float64]:
+        ends = self.stretches.assign(end_s=self.stretches["at_s"] + self.stretches["length_s"])
+        return np.asarray(ends.groupby("run").agg({"at_s": "min", "end_s": "max"}))
+
+    def rows_at(self, times_s: Any) -> NDArray[np.intp]:
+        """Return the stretch in which each time lies."""
+        starts = self.stretches["at_s"].to_numpy()
+        return np.asarray(np.searchsorted(starts, np.asarray(times_s) + 1e-6, "right") - 1)
+
+    def in_files(self, boxes: pd.DataFrame) -> pd.DataFrame:
+        """Time each box from the start of the file in which it begins, and in UTC."""
+        boxes = boxes.reset_index(drop=True)
+        own = self.stretches.iloc[self.rows_at(boxes["start_s"])].reset_index(drop=True)
+        placed = {"deployment": own["deployment"], "file": own["file"]}
+        for edge in ("start", "end"):
+            since_s = (boxes[f"{edge}_s"] - own["at_s"]).round(6).clip(lower=0)
+            placed[f"{edge}_s"] = (own["offset_s"] + since_s).round(6)
+            placed[f"{edge}_utc"] = to_utc(own["unix"] + since_s)
+        decimals = {"low_hz": 1, "high_hz": 1, "score": 6, "mean_score": 6}
+        return boxes.astype(dict.fromkeys(decimals, float)).round(decimals).assign(**placed)
+
+    def on_axis(self, number: int, calls: pd.DataFrame) -> pd.DataFrame:
+        """Time the calls of one file along the timeline."""
+        own = self.stretches.iloc[self._rows_of[number]]
+        which = (
+            np.searchsorted(own["offset_s"].to_numpy(), calls["start_s"].to_numpy(), "right") - 1
+        )
+        shift_s = (own["at_s"] - own["offset_s"]).to_numpy()[which]
+        return calls.assign(
+            start_s=calls["start_s"] + shift_s,
+            end_s=calls["end_s"] + shift_s,
+            run=own["run"].to_numpy()[which],
+        )
+
+    @cached_property
+    def _rows_of(self) -> dict[int, NDArray[np.intp]]:
+        return dict(self.stretches.groupby("number").indices)
+
+
+def to_utc(unix: pd.Series) -> pd.Series:
+    """Turn seconds since 1970 into times, to the millisecond."""
+    known = unix.notna()
+    milliseconds = (unix.where(known, 0) * 1000).round().astype("int64")
+    return pd.to_datetime(milliseconds, unit="ms", utc=True).where(known)

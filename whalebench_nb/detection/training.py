@@ -1,0 +1,72 @@
+"""`train`: one model from all of a data folder, with its thresholds."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..benchmark.plan import Data, make_plan, open_checked
+from ..benchmark.running import check_fitted
+from ..errors import InputError, warn
+from ..labels import ALL_MERGES
+from ..models import Model, load_model, make_model
+from ..models.fcn import FCN
+from ..models.folder import save_model
+from ..models.interface import describe_fit, optional_dict
+
+
+def train(
+    data: Data,
+    *,
+    model: str | Model = "fcn",
+    out: str | os.PathLike[str] | None = None,
+    start_from: str | os.PathLike[str] | Model | None = None,
+    profile: str = "quick",
+    seed: int = 0,
+    merge: Iterable[str] = ALL_MERGES,
+) -> Model:
+    """Train a model on every block, and return it.
+
+    Parameters
+    ----------
+    data, model, profile, seed, merge
+        As in `run_fold`. One block will do.
+    out : path, optional
+        A new or empty folder to store the model in.
+    start_from : path, "starter" or Model, optional
+        An fcn to fine-tune, which takes fewer calls. The result has the classes of `data`.
+    """
+    made = make_model(model)
+    if out is not None:
+        check_unused(Path(out))
+        if not hasattr(made, "save"):
+            raise InputError(f"The model {made.name!r} cannot be stored: no save().")
+    if start_from is not None:
+        is_stored = isinstance(start_from, str | os.PathLike)
+        start = load_model(start_from) if isinstance(start_from, str | os.PathLike) else start_from
+        if not (isinstance(made, FCN) and isinstance(start, FCN) and start.network):
+            where = (
+                f"{start_from}: holds {start.name!r}. " if is_stored and start.name != "fcn" else ""
+            )
+            raise InputError(f"{where}Only an fcn can be fine-tuned, and only from a fitted fcn.")
+        made = FCN(recipes=made.recipes, start=start)
+    plan = make_plan(open_checked(data, whole=True), profile=profile, seed=seed, merge=merge)
+    if not plan.classes:
+        raise InputError(f"{plan.dataset.path}: has no labelled calls.")
+    recordings, _ = plan.split()
+    made.fit(recordings, classes=list(plan.classes), profile=plan.profile, seed=plan.seed)
+    check_fitted(made, plan.classes)
+    validated = optional_dict(made, "training").get("validation_calls", {})
+    if few := [name for name, count in validated.items() if count < 5]:
+        warn(f"Under five calls were left to choose the threshold of {', '.join(few)} on.")
+    if out is not None:
+        check_unused(Path(out))
+        save_model(made, Path(out), trained_on=describe_fit(recordings, plan.profile, plan.seed))
+    return made
+
+
+def check_unused(folder: Path) -> None:
+    """Raise an `InputError` unless a model can be written to `folder` without loss."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder}: exists and is not empty. Name a new or empty folder.")
+    if not os.access(next(one for one in folder.absolute().parents if one.exists()), os.W_OK):
+        raise InputError(f"{folder}: cannot be written.")

@@ -1,0 +1,123 @@
+"""Pairs detections with true calls by how much they overlap.
+
+Both are tables with `start_s` and `end_s`, and for an overlap of areas `low_hz` and `high_hz`.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+IOU = 0.3  # BioDCASE's limit
+_DECIMALS = 9  # so that an IoU of exactly 0.3 is not taken for a hair more or less
+
+
+class Pairs(NamedTuple):
+    """Row numbers of detections and of true calls, and the IoU of each pair."""
+
+    detection: Array
+    call: Array
+    iou: Array
+
+    def where(self, kept: Array) -> Self:
+        """Return the pairs that a mask or some indices pick."""
+        return type(self)(*(column[kept] for column in self))
+
+
+def overlapping(
+    truth: pd.DataFrame, detections: pd.DataFrame, by: Sequence[str], *, areas: bool = False
+) -> Pairs:
+    """Return every pair that agrees in the columns `by` and overlaps in time.
+
+    With `areas` the IoU is of time × frequency, for the pairs in which both have a band.
+    """
+    if truth.empty or detections.empty:
+        return Pairs(np.empty(0, int), np.empty(0, int), np.empty(0))
+    found, call = _neighbours(truth, detections, by)
+
+    def extents(low: str, high: str) -> Array:
+        one, other = (table[[low, high]].to_numpy(float) for table in (detections, truth))
+        one, other = one[found], other[call]
+        shared = np.minimum(one[:, 1], other[:, 1]) - np.maximum(one[:, 0], other[:, 0])
+        return np.array([np.maximum(shared, 0), one[:, 1] - one[:, 0], other[:, 1] - other[:, 0]])
+
+    sizes = in_time = extents("start_s", "end_s")
+    if areas:
+        in_hz = extents("low_hz", "high_hz")
+        sizes = in_time * np.where((in_hz[1:] > 0).all(axis=0), in_hz, 1)
+    shared, union = sizes[0], sizes[1] + sizes[2] - sizes[0]
+    iou = np.divide(shared, union, out=np.zeros(len(union)), where=union > 0)
+    return Pairs(found, call, iou.round(_DECIMALS)).where(in_time[0] > 0)
+
+
+def _neighbours(
+    truth: pd.DataFrame, detections: pd.DataFrame, by: Sequence[str]
+) -> tuple[Array, Array]:
+    """Lay the groups end to end on one axis, where a search finds each detection's neighbours."""
+    both = pd.concat([one[[*by, "start_s", "end_s"]] for one in (truth, detections)])
+    groups = both.groupby(list(by), sort=False, dropna=False)
+    number = groups.ngroup().to_numpy()
+    first, last = groups["start_s"].min().to_numpy(), groups["end_s"].max().to_numpy()
+    shift = (np.cumsum(last - first + 1) - last)[number]
+    start, end = (both[name].to_numpy(float) + shift for name in ("start_s", "end_s"))
+
+    n_true = len(truth)
+    order = np.argsort(start[:n_true], kind="stable")
+    begin = np.searchsorted(np.maximum.accumulate(end[order]), start[n_true:])
+    counts = np.maximum(np.searchsorted(start[order], end[n_true:], "right") - begin, 0)
+    places = np.arange(counts.sum()) + np.repeat(begin - np.cumsum(counts) + counts, counts)
+    return np.repeat(np.arange(len(detections)), counts), order[places]
+
+
+def match_in_turn(pairs: Pairs, turn: Array) -> Pairs:
+    """Let each detection in its `turn` take the best call that is left, as BioDCASE does.
+
+    Of equally good calls it takes the earliest row.
+    """
+    pairs = pairs.where(np.lexsort((pairs.call, -pairs.iou, turn[pairs.detection])))
+    served, taken, kept = set(), set(), []
+    candidates = zip(pairs.detection.tolist(), pairs.call.tolist(), strict=True)
+    for place, (detection, call) in enumerate(candidates):
+        if detection not in served and call not in taken:
+            served.add(detection)
+            taken.add(call)
+            kept.append(place)
+    return pairs.where(np.array(kept, int))
+
+
+def match_best(pairs: Pairs) -> Pairs:
+    """Choose the most pairs, and of those the largest total IoU, as BirdBox does."""
+    from scipy import optimize, sparse  # slow to import, and scoring by BioDCASE's rule needs none
+
+    if not len(pairs.iou):
+        return pairs
+    rows, columns = (np.unique(one, return_inverse=True)[1] for one in pairs[:2])
+    size = rows.max() + columns.max() + 2
+    links = sparse.coo_matrix((np.ones(len(rows)), (rows, size - 1 - columns)), (size, size))
+    cluster = sparse.csgraph.connected_components(links, directed=False)[1][rows]
+    alone = np.bincount(cluster)[cluster] == 1
+    kept, contested = [np.flatnonzero(alone)], np.flatnonzero(~alone)
+    for members in pd.Series(contested).groupby(cluster[contested]).indices.values():
+        rivals = contested[members]
+        row, column = (np.unique(one[rivals], return_inverse=True)[1] for one in (rows, columns))
+        places = np.full((row.max() + 1, column.max() + 1), -1)
+        places[row, column] = rivals
+        worth = np.where(places < 0, 0, len(rivals) + pairs.iou[places])
+        chosen = places[optimize.linear_sum_assignment(worth, maximize=True)]
+        kept.append(chosen[chosen >= 0])
+    return pairs.where(np.sort(np.concatenate(kept)))
+
+
+def precision_recall_f(tp: Any, fp: Any, fn: Any, beta: float = 1) -> tuple[Any, Any, Any]:
+    """Return precision, recall and F-beta. A 0/0 is NaN, and makes F NaN too.
+
+    >>> [round(float(one), 4) for one in precision_recall_f(2, 1, 0, beta=2)]
+    [0.6667, 1.0, 0.9091]
+    """
+    with np.errstate(invalid="ignore"):
+        precision, recall = np.divide(tp, tp + fp), np.divide(tp, tp + fn)
+        f = np.divide((1 + beta**2) * tp, (1 + beta**2) * tp + beta**2 * fn + fp)
+    return precision, recall, f + 0 * (precision + recall)

@@ -1,0 +1,90 @@
+"""What all the Keras networks share: their recipes, and how they are stored."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..errors import InputError
+from ..storage import atomic, plain
+from .backend import tensorflow
+from .folder import CARD, WEIGHTS, read_card, write_card
+from .recipe import Recipe
+
+
+class Network:
+    """A built-in model, less its front end, its layers and its sampling."""
+
+    name: str
+    recipes: Mapping[str, Recipe]
+    _earlier_recipes: Sequence[Mapping[str, Recipe]] = ()  # of releases whose runs may resume
+
+    def __init__(self) -> None:
+        self.classes: Sequence[str] = []
+        self.thresholds: Mapping[str, float] | None = None
+        self.history = pd.DataFrame()
+        self.training: dict[str, Any] = {}
+        self.network: Any = None
+        self.trained_on: dict[str, Any] = {}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The recipes."""
+        return _settings_of(self.recipes)
+
+    def resume_with(self, settings: Mapping[str, Any]) -> None:
+        """Go back to an earlier release's recipes, if those are the stored `settings`."""
+        for recipes in self._earlier_recipes:
+            if plain(self.settings | _settings_of(recipes)) == settings:
+                self.recipes = recipes
+
+    def save(self, folder: Path) -> None:
+        """Write the weights and `model.json`.
+
+        The layers are rebuilt in code on loading: a `.keras` file does not open in an older Keras.
+        """
+        self._require_fit()
+        with atomic(Path(folder) / WEIGHTS) as temporary:
+            self.network.save_weights(temporary)
+        write_card(self, Path(folder), trained_on=self.trained_on)  # type: ignore[arg-type]
+
+    def _read_card(self, folder: Path) -> dict[str, Any]:
+        card = read_card(folder)
+        if card["name"] != self.name:
+            raise InputError(f"{folder}: holds the model {card['name']!r}, not {self.name!r}.")
+        classes, thresholds = card["classes"], card["thresholds"]
+        if not (
+            isinstance(classes, list)
+            and classes
+            and all(isinstance(name, str) for name in classes)
+            and (thresholds is None or isinstance(thresholds, dict))
+        ):
+            raise InputError(f"{folder / CARD}: its classes or thresholds are damaged.")
+        return card
+
+    def _restore(self, network: Any, folder: Path, card: Mapping[str, Any]) -> None:
+        try:
+            network.load_weights(folder / WEIGHTS)
+        except (OSError, ValueError, KeyError):
+            what = "missing, damaged, or of another network"
+            raise InputError(f"{folder / WEIGHTS}: {what}.") from None
+        self._adopt(network, card["classes"])
+        self.thresholds = card["thresholds"]
+        self.training, self.trained_on = card["training"], card["trained_on"]
+
+    def _adopt(self, network: Any, classes: Sequence[str]) -> None:
+        tf = tensorflow()
+        self.network, self.classes = network, list(classes)
+        signature = [tf.TensorSpec(network.input_shape, network.inputs[0].dtype)]
+        self._predict = tf.function(
+            lambda inputs: network(inputs, training=False), signature, autograph=False
+        )
+
+    def _require_fit(self) -> None:
+        if self.network is None:
+            raise InputError(f"The model {self.name!r} has not been fitted or loaded yet.")
+
+
+def _settings_of(recipes: Mapping[str, Recipe]) -> dict[str, Any]:
+    return {profile: recipe.settings() for profile, recipe in recipes.items()}

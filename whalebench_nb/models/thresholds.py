@@ -1,0 +1,89 @@
+"""Chooses a frame-level model's thresholds, from its scores on a reel that it was not trained on.
+
+A few hours of validation give a ragged curve, so each choice is the top of a smoothed one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import ndimage, special
+
+from ..events import DEFAULT_GAP_S, Boxes, CallRule
+from ..features.fcn import FRAME_S
+from ..labels import NOISE, label_windows
+from ..metrics.matching import IOU, match_in_turn, overlapping
+from ..windows import HOP_S, WINDOW_S
+from .stretches import Reel, flank_s
+
+Array = NDArray[Any]
+UNVALIDATED = 0.5  # for a class with no call to validate on
+_CANDIDATES = special.expit(np.arange(-5, 5.01, 0.25)).round(4)
+_SMOOTHING = 3  # candidates
+_DOUBT = 0.02  # a gain in recall that so little validation cannot tell from none
+# As shares of a class's median core: a dip that parts no calls, and a blip that is no call.
+_GAP, _SHORTEST = 0.05, 0.35
+
+
+def window_thresholds(values: Array, reel: Reel, classes: Sequence[str]) -> dict[str, float]:
+    """Return the threshold of each class that adds most to the benchmark's F."""
+    truth = label_windows(reel.calls, len(reel) * FRAME_S, classes=classes)
+    truth = truth[_by_window(1 - reel.known.astype(np.float32), len(truth))[:, 0] == 0]
+    scores = _by_window(values, len(values))[truth.index]
+    present = [name for name in classes if truth[name].any() and truth[NOISE].any()]
+    thresholds = dict.fromkeys(classes, UNVALIDATED)
+    for name in present:
+        said = scores[:, list(classes).index(name), None] >= _CANDIDATES
+        others = [one for one in present if one != name]
+        mixed_up = sum(
+            (said & (truth[[name]] == 0).to_numpy())[truth[one] == 1].mean(axis=0) for one in others
+        )
+        found = said[truth[name] == 1].mean(axis=0) - mixed_up / max(1, len(classes) - 1)
+        thresholds[name] = _best(
+            found / len(present) - 2 * said[truth[NOISE] == 1].mean(axis=0), _DOUBT / len(present)
+        )
+    return thresholds
+
+
+def call_rules(
+    values: Array, reel: Reel, classes: Sequence[str], taught: pd.DataFrame, flank_share: float
+) -> dict[str, CallRule]:
+    """Return each class's rule for single calls, with the threshold that gives the best F1.
+
+    The gap and the shortest length follow from the lengths of the calls that were `taught`.
+    """
+    lengths = (taught["end_s"] - taught["start_s"]).groupby(taught["label"]).median()
+    start_s, rules = FRAME_S * np.arange(len(values)), {}
+    for name, scores in zip(classes, values.T, strict=True):
+        length_s = float(lengths.get(name, 0))
+        margin_s = round(float(flank_s(length_s, flank_share)), 1)
+        gap_s, shortest_s = (round(one * (length_s - 2 * margin_s), 1) for one in (_GAP, _SHORTEST))
+        rule = CallRule(UNVALIDATED, max(DEFAULT_GAP_S, gap_s), shortest_s, margin_s)
+        truth = reel.calls[reel.calls["label"] == name].assign(run=0)
+        frames = Boxes.of_frames(start_s, start_s + FRAME_S, scores * (reel.known[:, 0] > 0))
+        f1 = []
+        for threshold in _CANDIDATES:
+            frames = frames.reaching(threshold)
+            calls = frames.calls(rule).table()
+            pairs = overlapping(truth, calls, ["run"])
+            matched = match_in_turn(pairs.where(pairs.iou > IOU), np.arange(len(calls)))
+            f1.append(2 * len(matched.iou) / max(1, len(truth) + len(calls)))
+        rules[name] = replace(rule, threshold=_best(np.array(f1))) if any(f1) else rule
+    return rules
+
+
+def _best(merit: Array, doubt: float = 1e-3) -> float:
+    """Of thresholds that are as good as the best, within `doubt`, take the one nearest to a half."""
+    smooth = ndimage.gaussian_filter1d(merit, _SMOOTHING, mode="nearest")
+    return float(min(_CANDIDATES[smooth >= smooth.max() - doubt], key=lambda one: abs(one - 0.5)))
+
+
+def _by_window(values: Array, most: int) -> Array:
+    size, hop = round(WINDOW_S / FRAME_S), round(HOP_S / FRAME_S)
+    if len(values) < size:
+        return values[:0]
+    highest = ndimage.maximum_filter1d(values, size, axis=0)
+    return np.asarray(highest[size // 2 : len(values) - size // 2 + 1 : hop][:most])

@@ -1,0 +1,164 @@
+"""Figures of a run of `detect`: presence through the season and the day, and the long view."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import matplotlib.dates as mdates
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from ..detection.raw import raw_path, read_spectra
+from ..detection.spectra import COLUMN_S, N_BINS
+from ..errors import InputError, require_choice
+from ..recordings.problems import some_of
+from .style import GREY, PALETTE, figure, literal
+
+if TYPE_CHECKING:
+    from ..detection import Scan
+
+_HOURLY_UNDER = pd.Timedelta(days=4)
+_MOST_COLUMNS = 1200
+_UNRECORDED = "0.88"
+
+
+def season(
+    scan: "Scan", calls: pd.DataFrame | None = None, *, deployment: str | None = None
+) -> Figure:
+    """Draw each class's calls per recorded hour, day by day, above the hours recorded.
+
+    A few days are drawn hour by hour. `calls` replaces those at the run's own thresholds, and
+    `deployment` is needed where there are several.
+    """
+    table = _dated_presence(scan, calls, deployment := _chosen(scan, deployment))
+    unit, step = ("hour", "h") if np.ptp(table["hour_utc"]) < _HOURLY_UNDER else ("day", "D")
+    sums = table.groupby([table["hour_utc"].dt.floor(step), "label"])[["calls", "effort_s"]].sum()
+    first, last = sums.index.levels[0][[0, -1]]
+    edges = pd.date_range(first, last + pd.Timedelta(1, step), freq=step)
+    sums = sums.unstack().reindex(edges[:-1])
+    with _presence_axes(scan, sums, mdates.date2num(edges), f"{deployment}, by {unit}") as (
+        fig,
+        ax,
+    ):
+        _date_axis(ax)
+    return fig
+
+
+def hours_of_day(
+    scan: "Scan", calls: pd.DataFrame | None = None, *, deployment: str | None = None
+) -> Figure:
+    """Draw each class's calls per recorded hour by the hour of the day, in UTC. See `season`."""
+    table = _dated_presence(scan, calls, deployment := _chosen(scan, deployment))
+    sums = table.groupby([table["hour_utc"].dt.hour, "label"])[["calls", "effort_s"]].sum()
+    sums, title = sums.unstack().reindex(range(24)), f"{deployment}, by hour of day"
+    with _presence_axes(scan, sums, np.arange(25), title) as (fig, ax):
+        ax.set(xlabel="Hour of the day (UTC)", xticks=range(0, 25, 3))
+    return fig
+
+
+def long_term(
+    scan: "Scan", calls: pd.DataFrame | None = None, *, deployment: str | None = None
+) -> Figure:
+    """Draw a deployment's spectrum through time, with a mark for its detections. See `season`.
+
+    Where a file's start is unknown, the files are laid end to end.
+    """
+    deployment, stretches = _chosen(scan, deployment), scan.timeline.stretches
+    own = stretches[stretches["deployment"] == deployment]
+    is_dated = own["unix"].notna().all()
+    own = own.assign(x_s=own["unix"] if is_dated else own["length_s"].cumsum() - own["length_s"])
+    first_s, last_s = own["x_s"].min(), (own["x_s"] + own["length_s"]).max()
+    count = int(np.clip((last_s - first_s) // COLUMN_S, 1, _MOST_COLUMNS))
+    width_s = (last_s - first_s) / count
+    total, minutes = np.zeros((count, N_BINS)), np.zeros((count, N_BINS))
+    for one in own.itertuples():
+        spectra = read_spectra(raw_path(scan.path, scan.files[one.number].raw or ""), one.stretch)
+        middles_s = np.minimum(COLUMN_S * (np.arange(len(spectra)) + 0.5), one.length_s)
+        columns = np.minimum((one.x_s - first_s + middles_s) // width_s, count - 1).astype(int)
+        held = np.arange(N_BINS) < 0.47 * one.rate  # short of the resampler's edge
+        np.add.at(total, columns, spectra * held)
+        np.add.at(minutes, columns, held)
+    levels = np.ma.masked_where(minutes == 0, total / np.maximum(minutes, 1))[:, 4:].T
+
+    calls = scan.calls() if calls is None else calls
+    calls = calls[calls["deployment"] == deployment]
+    if is_dated:
+        x_s = (calls["start_utc"] - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    else:
+        x_s = calls["file"].map(own.groupby("file")["x_s"].min()) + calls["start_s"]
+    # A mark for each column and hertz, or a season's calls would take minutes to draw.
+    marks = calls[["label"]].assign(
+        x_s=x_s
+        if count < _MOST_COLUMNS
+        else first_s + width_s * ((x_s - first_s) // width_s + 0.5),
+        hz=(calls["low_hz"] * calls["high_hz"]).pow(0.5).round(),
+    )
+    unit_s = 86_400 if is_dated else 3600  # matplotlib counts days from 1970
+    with figure(1, 1, size=(9, 4), source=scan.source) as (fig, ax):
+        low, high = np.percentile(levels.compressed(), [2, 99.5]) if levels.count() else (0, 1)
+        extent = (first_s / unit_s, last_s / unit_s, 3.5, N_BINS - 0.5)
+        options = {"cmap": "bone", "vmin": low, "vmax": high, "interpolation": "nearest"}
+        image = ax.imshow(levels, origin="lower", aspect="auto", extent=extent, **options)
+        fig.colorbar(image, label="dB re full scale, in 1 Hz", pad=0.01)
+        for name, own_marks in marks.drop_duplicates().groupby("label"):
+            x, colour = own_marks["x_s"] / unit_s, _colour(scan, name)
+            ax.scatter(x, own_marks["hz"], 14, [colour], ec="white", lw=0.3, label=literal(name))
+        if len(marks):
+            fig.legend(loc="outside upper right", ncols=4, frameon=False, markerscale=2)
+        ax.set(ylabel="Frequency (Hz)", xlabel="Hours of audio, end to end", xlim=extent[:2])
+        ax.set_facecolor("#f3e9d8")
+        ax.set_title(literal(f"{deployment} (beige: not recorded)"), loc="left")
+        if is_dated:
+            _date_axis(ax)
+    return fig
+
+
+def _chosen(scan: "Scan", deployment: str | None) -> str:
+    names = list(scan.timeline.stretches["deployment"].unique())
+    if deployment is None and len(names) > 1:
+        raise InputError(f"{scan.path}: has several deployments. Name one of {some_of(names)}.")
+    require_choice("deployment", chosen := deployment or names[0], names)
+    return str(chosen)
+
+
+def _dated_presence(scan: "Scan", calls: pd.DataFrame | None, deployment: str) -> pd.DataFrame:
+    table = scan.presence(calls)
+    table = table[(table["deployment"] == deployment) & table["hour_utc"].notna()]
+    if table.empty:
+        raise InputError(f"{deployment}: no recording has a known start. Give --time-format.")
+    return table
+
+
+def _colour(scan: "Scan", name: str) -> Any:
+    return PALETTE[scan.model["classes"].index(name) % 7]
+
+
+@contextmanager
+def _presence_axes(
+    scan: "Scan", sums: pd.DataFrame, edges: Any, title: str
+) -> Iterator[tuple[Figure, Any]]:
+    """Draw a panel for each class and one for effort, and yield the figure and that last panel."""
+    hours = sums["effort_s"] / 3600
+    rates, names = sums["calls"] / hours, list(hours.columns)
+    options = {"sharex": True, "height_ratios": [1] * len(names) + [0.6]}
+    size = (9, 2.1 + 1.15 * len(names))
+    with figure(len(names) + 1, 1, size=size, source=scan.source, **options) as (fig, axes):
+        for ax, name in zip(axes, [*names, None], strict=True):
+            values = hours.max(axis=1) if name is None else rates[name]
+            top = 1.05 * values.max() or 1
+            ax.stairs(values.isna() * top, edges, fill=True, color=_UNRECORDED)
+            ax.stairs(
+                values.fillna(0), edges, fill=True, color=_colour(scan, name) if name else GREY
+            )
+            ax.set(xlim=(edges[0], edges[-1]), ylim=(0, top))
+            ax.set_ylabel(f"{literal(name)}\ncalls / h" if name else "Hours\nrecorded")
+        axes[0].set_title(literal(f"{title} (light grey: not recorded)"), loc="left")
+        fig.align_ylabels()
+        yield fig, axes[-1]
+
+
+def _date_axis(ax: Any) -> None:
+    ax.xaxis.set_major_locator(locator := mdates.AutoDateLocator(minticks=3, maxticks=13))
+    ax.xaxis.set_major_formatter(mdates.ConciseDateFormatter(locator))
+    ax.set_xlabel("UTC")

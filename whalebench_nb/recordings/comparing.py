@@ -1,0 +1,291 @@
+"""Reads true calls and a tool's detections into two tables that name each recording alike.
+
+No audio is needed. The rows keep their order, and their repeats, since BioDCASE's rule minds both.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError, warn
+from ..labels import EXCLUDED
+from ..progress import progress
+from .audio import AUDIO_SUFFIXES
+from .clock import Stretch
+from .finding import name_key, stem_of, stretches_of
+from .folders import REVIEWED, read_dataset
+from .inspection import list_problems
+from .layouts import is_scan, walk
+from .library import site_year_of
+from .problems import Problem, some_of
+from .reading import Reading
+from .tables.formats import TABLE_SUFFIXES, is_named_by_raven, read_selections, recording_name
+from .tables.rows import NoLabelColumnError, Selections, one_spelling
+from .tables.text import NoHeaderError
+from .tables.timing import timed
+
+_COLUMNS = ["audio", "start_s", "end_s", "low_hz", "high_hz", "label", "score"]
+_UNPLACED = "it is timed by the clock, and no one recording is known to hold its time"
+
+
+@dataclass(frozen=True)
+class Name:
+    """What a table says of a recording: its deployment if any, its name, and its folders."""
+
+    deployment: str
+    stem: str
+    folders: tuple[str, ...] = field(default=(), compare=False)
+    written: str = field(default="", compare=False)
+    inner: str = ""  # the folders that keep it apart from a namesake in its deployment
+    keyed: bool = field(default=False, compare=False)  # by BioDCASE's `dataset`, which is binding
+
+
+@dataclass
+class Side:
+    """Rows whose `audio` is a place in `names`, and what the audio, where it is there, tells."""
+
+    names: list[Name]
+    rows: pd.DataFrame
+    stretches: dict[int, tuple[Stretch, ...]] = field(default_factory=dict)
+    rates: dict[int, int] = field(default_factory=dict)
+    lengths_s: dict[int, float] = field(default_factory=dict)
+    unjudged: set[int] = field(default_factory=set)
+    failures: list[str] = field(default_factory=list)
+
+
+def read_for_comparison(
+    truth: Path, predicted: Path, reading: Reading
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """Return the two tables, and what of the truth could not be used.
+
+    A truth with audio in it is read as a data folder, so what nobody looked at is not scored.
+    """
+    has_audio = truth.is_dir() and any(
+        one.suffix.lower() in AUDIO_SUFFIXES for one in walk(truth, [])
+    )
+    true = _from_data(truth, reading) if has_audio else _from_tables(truth, reading)
+    said = _from_tables(predicted, reading)
+    if has_audio and truth.resolve() in predicted.resolve().parents and not _in_a_scan(predicted):
+        raise InputError(f"{predicted}: lies in {truth}, so it would count as the truth too.")
+    n_known = len(true.names)
+    places = np.array(list(_places(said.names, true.names, predicted)), int)
+    rows = said.rows.assign(audio=places[said.rows["audio"].to_numpy(int)])
+    if len(rows) and (rows["audio"] >= n_known).all():
+        names = (some_of(one.written for one in side[:3]) for side in (said.names, true.names))
+        warn(
+            "{}: names no recording of the truth. It has {}, and the truth {}.".format(
+                predicted, *names
+            )
+        )
+    rows = _on_channel(_placed_by_time(rows, true), reading.channel)
+    tables = [_on_channel(true.rows, reading.channel), rows]
+    _start_unknown_clocks(true, tables, reading)
+    tables = [tables[0] if has_audio else _timed(tables[0], true), _timed(tables[1], true)]
+    if has_audio:
+        tables[1] = _where_looked_at(tables[1], true, n_known, predicted)
+    labels = one_spelling(pd.concat([one["label"] for one in tables]))[0].to_numpy()
+    deployments = np.array([one.deployment for one in true.names], object)
+    true_rows, said_rows = (
+        rows[_COLUMNS]
+        .assign(label=own, deployment=deployments[rows["audio"].to_numpy(int)])
+        .rename(columns={"audio": "file"})
+        for rows, own in zip(tables, np.split(labels, [len(tables[0])]), strict=True)
+    )
+    return true_rows, said_rows, true.failures
+
+
+def _in_a_scan(path: Path) -> bool:
+    return any(map(is_scan, (path, *path.parents)))
+
+
+def _name(
+    deployment: str, written: str, inner: tuple[str, ...] = (), *, keyed: bool = False
+) -> Name:
+    *folders, name = re.split(r"[\\/]", written)
+    keys = tuple(name_key(one) for one in (deployment, *inner, *folders) if one)
+    top = site_year_of(deployment) or name_key(deployment)
+    return Name(top, stem_of(name_key(name)), keys, name, name_key("/".join(inner)), keyed)
+
+
+def _from_data(root: Path, reading: Reading) -> Side:
+    dataset = read_dataset(root, reading, whole=True)
+    if not dataset.blocks:
+        raise InputError(list_problems(dataset)[-1])
+    for problem in dataset.problems:
+        if not problem.failed:
+            warn(problem.message)
+    tables = [one.calls.assign(audio=number) for number, one in enumerate(dataset.recordings)]
+    rows = pd.concat([one for one in tables if len(one)] or tables, ignore_index=True)
+    side = Side([], rows.assign(score=np.nan, channel=np.nan, start_unix=np.nan))
+    for number, one in enumerate(dataset.recordings):
+        side.names.append(_name(one.block, one.path.name, Path(one.file).parent.parts))
+        side.stretches[number] = stretches_of(one.path, one.info, reading.clock)
+        side.rates[number], side.lengths_s[number] = one.info.rate, one.duration_s
+    for path in dataset.unannotated:  # or its detections could be taken for a namesake's
+        folders = path.relative_to(root).parent.parts
+        side.unjudged.add(len(side.names))
+        side.names.append(_name(folders[0] if folders else root.name, path.name, folders))
+    side.failures = [problem.message for problem in dataset.problems if problem.failed]
+    return side
+
+
+def _from_tables(path: Path, reading: Reading) -> Side:
+    places: dict[Name, int] = {}
+    tables, audio = [], []
+    for table, folders, selections in _tables(path, reading):
+        rows, own = selections.rows, recording_name(table)
+        if len(rows) and not rows["path"].any() and rows["start_s"].isna().all():
+            own = own if reading.clock.in_name(own) else ""  # timed by the clock alone
+        cells = list(zip(rows["dataset"].tolist(), rows["path"].tolist(), strict=True))
+        numbers = {}
+        for dataset, written in dict.fromkeys(cells or [("", "")]):
+            inner = folders if not dataset else ()
+            if written and not re.match(r"[\\/]|\w:", written):  # a path within some data folder
+                inner += tuple(re.split(r"[\\/]", written)[:-1])
+            top, keyed = dataset or "".join(inner[:1]), selections.kind == "BioDCASE"
+            name = _name(top, written or own, inner, keyed=keyed and bool(dataset))
+            numbers[dataset, written] = places.setdefault(name, len(places))
+        tables.append(rows)
+        audio += [numbers[cell] for cell in cells]
+    if not tables:
+        raise InputError(f"{path}: holds no table of calls.")
+    rows = pd.concat([one for one in tables if len(one)] or tables[:1], ignore_index=True)
+    return Side(list(places), rows.assign(audio=np.array(audio, int), source=""))
+
+
+def _tables(path: Path, reading: Reading) -> Iterator[tuple[Path, tuple[str, ...], Selections]]:
+    """Yield each table with the folders that it lies in. A folder may hold other text as well."""
+    files = [path / "detections.csv" if is_scan(path) else path]
+    if is_folder := files[0].is_dir():
+        unreached: list[Problem] = []
+        files = [one for one in walk(path, unreached) if one.suffix.lower() in TABLE_SUFFIXES]
+        for problem in unreached:
+            raise InputError(problem.message)
+    remarks = []
+    for file in progress(files, "Reading tables", unit="table"):
+        if is_folder and file.name.casefold() == REVIEWED:
+            continue
+        try:
+            try:
+                selections = read_selections(file, reading)
+            except NoLabelColumnError:  # the option may be meant for the other side
+                selections = read_selections(file, replace(reading, label_column=None))
+                if selections.label_column is None:
+                    raise
+        except NoHeaderError as error:
+            if not is_folder or is_named_by_raven(file) or file.suffix.lower() != ".txt":
+                raise
+            warn(str(error))
+            continue
+        remarks += selections.remarks
+        yield file, file.relative_to(path).parent.parts if is_folder else (), selections
+    for remark in remarks[:5]:
+        warn(remark)
+    if len(remarks) > 5:
+        warn(f"{path}: {len(remarks) - 5:,} more such remarks.")
+
+
+def _places(names: list[Name], known: list[Name], path: Path) -> Iterator[int]:
+    """Yield each name's place in `known`, to which those that it lacks are added."""
+    by_stem, deployments = defaultdict(list), {one.deployment for one in known}
+    for place, one in enumerate(known):
+        by_stem[one.stem].append(place)
+
+    def may_be(name: Name, other: Name) -> bool:
+        is_binding = name.deployment in deployments or (name.keyed and other.keyed)
+        both = name.deployment and other.deployment
+        return not (both and is_binding and name.deployment != other.deployment)
+
+    for name in names:
+        stem = name.stem  # a table may have words after its recording's name
+        while stem not in by_stem and re.search(r"\.[^.\d]*$", stem):
+            stem = stem.rpartition(".")[0]
+        fits = {
+            place: len(set(name.folders) & set(known[place].folders))
+            for place in by_stem.get(stem, ())
+            if may_be(name, known[place])
+        }
+        best = [place for place, fit in fits.items() if fit == max(fits.values())]
+        if len(best) > 1:
+            raise InputError(
+                f"{path}: the truth has several recordings called {name.written!r}. Say which is "
+                "meant, by a column 'dataset' or by a folder for each."
+            )
+        if not best:
+            known.append(name)
+        yield best[0] if best else len(known) - 1
+
+
+def _placed_by_time(rows: pd.DataFrame, true: Side) -> pd.DataFrame:
+    """Give rows that name no file the recording that holds their time, if the truth has audio."""
+    nameless = [place for place, one in enumerate(true.names) if not one.stem]
+    waiting = rows[rows["audio"].isin(nameless)]
+    if waiting.empty or not any(one.stem for one in true.names):
+        return rows
+    wanted = np.array([true.names[place].deployment for place in waiting["audio"]], object)
+    unix, found, count = (
+        waiting["start_unix"].to_numpy(),
+        np.zeros(len(waiting), int),
+        np.zeros(len(waiting), int),
+    )
+    for place, stretches in true.stretches.items():
+        if stretches:
+            holds = (stretches[0].zero <= unix) & (
+                unix < stretches[-1].zero + true.lengths_s[place]
+            )
+            holds &= (wanted == "") | (wanted == true.names[place].deployment)
+            found[holds], count = place, count + holds
+    for row in waiting[count != 1].itertuples():
+        raise InputError(f"{row.table}, line {row.line}: {_UNPLACED}. Add a column 'file'.")
+    return rows.assign(
+        audio=rows["audio"]
+        .mask(rows["audio"].isin(nameless), pd.Series(found, waiting.index))
+        .astype(int)
+    )
+
+
+def _on_channel(rows: pd.DataFrame, channel: int) -> pd.DataFrame:
+    """Where a recording's rows are on several channels, keep those of `channel`."""
+    several = rows.groupby("audio")["channel"].transform("nunique") > 1
+    if count := int((elsewhere := several & (rows["channel"] != channel)).sum()):
+        warn(f"{rows['table'][elsewhere].iloc[0]}: left out, as off channel {channel}: {count:,}.")
+    return rows[~elsewhere]
+
+
+def _start_unknown_clocks(true: Side, tables: list[pd.DataFrame], reading: Reading) -> None:
+    """Take a recording's start from its name. Where all rows go by the clock, any start will do."""
+    rows = pd.concat([one[["audio", "start_unix"]].astype(float) for one in tables])
+    by_audio = rows.groupby("audio")["start_unix"]
+    earliest, all_dated = by_audio.min().dropna(), by_audio.count() == by_audio.size()
+    for place, unix in earliest.items():
+        start = reading.clock.in_name(true.names[int(place)].written)
+        if all_dated[place]:
+            start = pd.Timestamp(unix // 1, unit="s", tz="UTC").to_pydatetime()
+        if start and not true.stretches.get(int(place)):
+            true.stretches[int(place)] = (Stretch(0, start),)
+
+
+def _timed(rows: pd.DataFrame, true: Side) -> pd.DataFrame:
+    problems: list[Problem] = []
+    rows = timed(rows, true.rates, true.stretches, problems)
+    for row in rows[rows["fault"] != ""].itertuples():
+        raise InputError(f"{row.table}, line {row.line}: {row.fault}.")
+    for problem in problems:
+        warn(problem.message)
+    return rows[~rows["no_call"]]
+
+
+def _where_looked_at(rows: pd.DataFrame, true: Side, n_known: int, path: Path) -> pd.DataFrame:
+    unjudged = (rows["audio"] >= n_known) | rows["audio"].isin(true.unjudged)
+    spans = true.rows.loc[true.rows["label"] == EXCLUDED, ["audio", "start_s", "end_s"]]
+    middles = rows[["audio"]].assign(at_s=(rows["start_s"] + rows["end_s"]) / 2, row=rows.index)
+    within = middles.merge(spans).query("start_s <= at_s < end_s")
+    unjudged |= rows.index.isin(within["row"])
+    if unjudged.any():
+        warn(f"{path}: left out, as in audio that is not annotated: {unjudged.sum():,} detections.")
+    return rows[~unjudged]
