@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: book test lint check results clean
+.PHONY: book test lint check results starter clean
 
 ## book: build the book into _build/html. DATA=folder uses other data; RUN=folder a finished run.
 book: $(READY)
@@ -31,6 +31,10 @@ results: $(READY)
 ifeq ($(filter $(SPEED),$(STUDY)),)
 	$(BIN)/python book/studies.py "$(REAL)" $(if $(STUDY),--study $(STUDY))
 endif
+
+## starter: train the starter model anew, on simulated audio alone.
+starter: $(READY)
+	$(BIN)/python book/starter.py
 
 ## clean: remove the built book and the folds that were trained for it.
 clean:

@@ -185,3 +185,16 @@ def test_nothing_is_overwritten(data, tmp_path):
     assert snapshot(data) == before
     with pytest.raises(wb.InputError, match="hours must be"):
         wb.simulate(tmp_path / "new", hours=0)
+
+
+def test_the_starter_preset_is_another_data_set_with_varied_recorders(tmp_path):
+    folder = wb.simulate(tmp_path / "starter", hours=0.8, preset="starter")
+    assert wb.simulate(folder, hours=0.8, preset="starter") == folder
+    recordings = read_dataset(folder).blocks["sim-starter"]
+    assert {"A", "20Hz"} <= {label for one in recordings for label in one.calls["label"]}
+    tops = [level_db(one.samples(), 70, 90) - level_db(one.samples(), 20, 35) for one in recordings]
+    assert min(tops) < -40 < -10 < max(tops)
+    with pytest.raises(wb.InputError, match="holds something else"):
+        wb.simulate(folder, hours=0.8)
+    with pytest.raises(wb.InputError, match="Unknown preset"):
+        wb.simulate(tmp_path / "other", preset="varied")

@@ -135,7 +135,7 @@ def confusion(
 
 
 def place_truth(scan: "Scan", data: Data) -> Truth:
-    """Find the annotated recordings among those scanned, and give their calls its classes."""
+    """Find the annotated recordings among those scanned, and class their calls."""
     dataset = open_checked(data, channel=scan.channel, whole=True)
     if dataset.reading.channel != scan.channel:
         raise InputError(f"{scan.path}: holds the scores of channel {scan.channel} alone.")

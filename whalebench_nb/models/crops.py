@@ -117,5 +117,5 @@ class Crops:
 
 @cache
 def _noise(size: int) -> Array:
-    """Return noise to take any `size` values from. Drawing it anew would take longer than a step."""
+    """Return noise to take any `size` values from, as drawing it anew is slow."""
     return np.random.default_rng(0).standard_normal(2 * size, np.float32)

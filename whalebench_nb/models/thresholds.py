@@ -53,15 +53,12 @@ def call_rules(
 ) -> dict[str, CallRule]:
     """Return each class's rule for single calls, with the threshold that gives the best F1.
 
-    The gap and the shortest length follow from the lengths of the calls that were `taught`.
+    The rest of a rule follows from the lengths of the calls that were `taught`.
     """
-    lengths = (taught["end_s"] - taught["start_s"]).groupby(taught["label"]).median()
+    lengths = taught["end_s"] - taught["start_s"]
     start_s, rules = FRAME_S * np.arange(len(values)), {}
     for name, scores in zip(classes, values.T, strict=True):
-        length_s = float(lengths.get(name, 0))
-        margin_s = round(float(flank_s(length_s, flank_share)), 1)
-        gap_s, shortest_s = (round(one * (length_s - 2 * margin_s), 1) for one in (_GAP, _SHORTEST))
-        rule = CallRule(UNVALIDATED, max(DEFAULT_GAP_S, gap_s), shortest_s, margin_s)
+        rule = _rule_for(lengths[taught["label"] == name].to_numpy(float), flank_share)
         truth = reel.calls[reel.calls["label"] == name].assign(run=0)
         frames = Boxes.of_frames(start_s, start_s + FRAME_S, scores * (reel.known[:, 0] > 0))
         f1 = []
@@ -73,6 +70,17 @@ def call_rules(
             f1.append(2 * len(matched.iou) / max(1, len(truth) + len(calls)))
         rules[name] = replace(rule, threshold=_best(np.array(f1))) if any(f1) else rule
     return rules
+
+
+def _rule_for(lengths_s: Array, flank_share: float) -> CallRule:
+    """A class may join long calls and short ones, and the short ones must not pass for blips."""
+    short_and_usual = np.quantile(lengths_s if len(lengths_s) else [0], [0.1, 0.5])
+    flanks_s = flank_s(short_and_usual, flank_share)
+    short_s, usual_s = (short_and_usual - 2 * flanks_s).tolist()
+    gap_s, shortest_s = max(DEFAULT_GAP_S, _GAP * usual_s), min(_SHORTEST * usual_s, 0.6 * short_s)
+    return CallRule(
+        UNVALIDATED, *(round(float(one), 1) for one in (gap_s, shortest_s, flanks_s[1]))
+    )
 
 
 def _best(merit: Array, doubt: float = 1e-3) -> float:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ..detection import Scan
 
 _HOURLY_UNDER = pd.Timedelta(days=4)
-_MOST_COLUMNS = 1200
+_MOST_COLUMNS, _FEWEST_OF_A_CYCLE = 600, 50
 _UNRECORDED = "0.88"
 
 
@@ -70,6 +70,9 @@ def long_term(
     own = own.assign(x_s=own["unix"] if is_dated else own["length_s"].cumsum() - own["length_s"])
     first_s, last_s = own["x_s"].min(), (own["x_s"] + own["length_s"]).max()
     count = int(np.clip((last_s - first_s) // COLUMN_S, 1, _MOST_COLUMNS))
+    period_s = own["x_s"].sort_values().diff().median()
+    if len(own) > _FEWEST_OF_A_CYCLE and period_s > 2 * own["length_s"].median():
+        count = min(count, max(1, int((last_s - first_s) / period_s)))  # or a duty cycle is stripes
     width_s = (last_s - first_s) / count
     total, minutes = np.zeros((count, N_BINS)), np.zeros((count, N_BINS))
     for one in own.itertuples():
@@ -89,9 +92,7 @@ def long_term(
         x_s = calls["file"].map(own.groupby("file")["x_s"].min()) + calls["start_s"]
     # A mark for each column and hertz, or a season's calls would take minutes to draw.
     marks = calls[["label"]].assign(
-        x_s=x_s
-        if count < _MOST_COLUMNS
-        else first_s + width_s * ((x_s - first_s) // width_s + 0.5),
+        x_s=x_s if len(calls) < 20_000 else first_s + width_s * ((x_s - first_s) // width_s + 0.5),
         hz=(calls["low_hz"] * calls["high_hz"]).pow(0.5).round(),
     )
     unit_s = 86_400 if is_dated else 3600  # matplotlib counts days from 1970

@@ -44,11 +44,22 @@ def thumps(duration_s: float, rng: Rng) -> Wave:
     for start_s in now_and_then(duration_s, 2 * 10 ** rng.random(), rng):
         t, low = times(rng.uniform(0.08, longest_s)), 4 * 22 ** rng.random()
         high = low * 1.3 * 12 ** rng.random()
-        if 12 < low < 26 and high < 45:  # which a fin pulse becomes on a long way
+        if low > 12 and high < min(90, 3.5 * low):  # which a short call becomes on a long way
             low, high = (low / 3, high) if rng.random() < 0.5 else (low, 3 * high)
         noise = band_noise(len(t) + RATE, (low, high), rng, tilt_db=-rng.uniform(0, 15))[: len(t)]
         decay = gain(np.interp(t / t[-1], [0, 0.1, 1], [-20, 0, -25]) + rng.normal(0, 5))
         add(track, noise * decay, start_s)
+    return track
+
+
+def ringing(duration_s: float, rng: Rng) -> Wave:
+    """Knocks on a mooring that rings at several pitches at once, now some and now others."""
+    track, modes_hz = silence(duration_s), 7 * 17 ** rng.random(rng.integers(6, 16))
+    for start_s in now_and_then(duration_s, 3 * 8 ** rng.random(), rng):
+        t, level_db = times(rng.uniform(0.3, 1.8)), rng.normal(0, 4)
+        for hz in modes_hz * rng.normal(1, 0.04, len(modes_hz)):
+            db = level_db + rng.normal(0, 4) - 20 * t / t[-1]
+            add(track, tone(np.full(len(t), hz), rng, db=db), start_s + rng.uniform(0, 0.2))
     return track
 
 
@@ -110,6 +121,7 @@ CLUTTER = {
     "engine": Confuser(engine, (5, 120), (0, 25), _all_year(0.18)),
     "whines": Confuser(whines, (5, 120), (-3, 20), _all_year(0.2)),
     "thumps": Confuser(thumps, (5, 120), (0, 22), _all_year(0.35)),
+    "ringing": Confuser(ringing, (5, 120), (-3, 15), _all_year(0.25)),
     "drumming": Confuser(drumming, (35, 120), (-3, 15), _all_year(0.12)),
     "other song": Confuser(other_song, (45, 120), (-3, 16), _all_year(0.25)),
     "gusts": Confuser(gusts, (5, 120), (0, 15), _all_year(0.25)),

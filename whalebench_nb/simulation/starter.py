@@ -25,8 +25,8 @@ from .synthesis import Rng, Spectrum, Wave, add, gain, in_band, times, tone
 
 BLOCK, FILE_S = "starter", 240
 # The faintest S/N that gets a box. Fainter callers are there too, as they are in any ocean.
-_FAINTEST_DB = {"A": -2.0, "20Hz": 2.0, "D": 0.0, "Dswp": 0.0}
-_CHANCE = {"A": 0.5, "20Hz": 0.5, "D": 0.3, "Dswp": 0.3}
+_FAINTEST_DB = {"A": -2.0, "20Hz": 1.5, "D": 0.0, "Dswp": 1.0}
+_CHANCE = {"A": 0.5, "20Hz": 0.5, "D": 0.35, "Dswp": 0.4}
 
 
 def starter_scenes(total_s: float, rng: Rng) -> Iterator[tuple[Slot, Scene]]:

@@ -68,7 +68,7 @@ def simulate(
         "hours": float(hours),
         "seed": seed,
     }
-    settings["preset"] = None if preset == PRESETS[0] else preset
+    settings |= {} if preset == PRESETS[0] else {"preset": preset}
     if _holds(out, settings):
         return out
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -97,7 +97,7 @@ def _holds(folder: Path, settings: dict[str, Any]) -> bool:
     if not (folder / MANIFEST).is_file():
         return False
     manifest = read_json(folder / MANIFEST, version=FORMAT_VERSION)
-    return all(manifest.get(name) == value for name, value in settings.items())
+    return all(manifest.get(name) == value for name, value in ({"preset": None} | settings).items())
 
 
 def _scenes(preset: str, total_s: float, seed: int) -> Iterator[tuple[str, Slot, Scene]]:

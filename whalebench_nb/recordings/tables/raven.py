@@ -150,7 +150,9 @@ def _dates_lag(table: TextTable, reading: Reading, paths: list[str], begin: Any)
 
 def _one_row_a_selection(rows: pd.DataFrame, table: TextTable) -> pd.DataFrame:
     """Raven lists a selection once for each view. Keep the spectrogram's row, which has a band."""
-    views = pd.Series(table.text(table.column("View")), dtype=str).str.casefold()
+    if len(set(cells := table.text(table.column("View")))) < 2:
+        return rows
+    views = pd.Series(cells, dtype=str).str.casefold()
     keyed = rows.assign(selection=table.text(table.column("Selection")), view=views)
     key = ["selection", "channel", "path", "start_s", "end_s"]
     keyed["repeat"] = keyed.groupby([*key, "view"], dropna=False).cumcount()  # another call

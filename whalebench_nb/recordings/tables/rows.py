@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ...errors import InputError
@@ -38,6 +39,7 @@ _DEFAULTS = {
     "no_call": False,  # it only names a file that was looked at
     "of_library": False,
 }
+_TEXT = pd.Series([], dtype=str).dtype  # which differs between versions of pandas
 _SPELLINGS = {name.casefold(): name for name in (*HIGHEST_HZ, *MERGES)}
 
 
@@ -60,8 +62,14 @@ def make_rows(table: TextTable, **columns: Any) -> pd.DataFrame:
     faults = [table.faults.get(line, "") for line in table.lines]
     given = _DEFAULTS | {"table": str(table.path), "line": table.lines, "fault": faults} | columns
     kinds = {name: type(default) for name, default in _DEFAULTS.items()}
-    rows = pd.DataFrame(given, index=range(len(table.rows)))
-    return rows.astype(kinds | {"table": str, "line": int, "fault": str})
+    kinds |= {"table": str, "line": int, "fault": str}
+
+    def column(name: str) -> Any:  # typed here, as `astype` takes longer than reading a table
+        values = np.empty(len(table.rows), object if kinds[name] is str else kinds[name])
+        values[:] = given[name]
+        return pd.array(values, _TEXT) if kinds[name] is str and _TEXT != "object" else values
+
+    return pd.DataFrame({name: column(name) for name in given}, copy=False)
 
 
 def file_name(written: str) -> str:

@@ -1,0 +1,25 @@
+"""Trains the starter model on simulated audio alone, and puts it into the package."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import whalebench_nb as wb
+from whalebench_nb.models import fcn
+from whalebench_nb.models.folder import STARTER
+
+HOURS = 75
+# The preset varies by itself what a small real set needs varied for it, and has more to learn.
+DESIGN = fcn.Design(channels=56, dropout=0.05)
+RECIPE = replace(fcn.RECIPES["paper"], epochs=32, mixed_share=0.2, swells=1, noise=0.2, off_band=1)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        data = wb.simulate(folder, hours=HOURS, preset="starter")
+        model = wb.train(data, model=fcn.FCN(DESIGN, {"paper": RECIPE}), profile="paper")
+    model.save(Path(fcn.__file__).with_name(STARTER))
+
+
+if __name__ == "__main__":
+    main()
