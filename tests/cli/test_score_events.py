@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pandas as pd
 import pytest
@@ -93,6 +94,7 @@ def test_the_library_scores_perfectly_against_its_own_tables(counts, data, tmp_p
     library = write_biodcase(wb.open_data(data), tmp_path / "library")
     tables = next(library.rglob("train/annotations"))
     assert counts(tables, tables) == {"ABZ": (4, 0, 0), "DDswp": (4, 0, 0)}
+    tables = shutil.copytree(tables, tmp_path / "found")
     assert counts(library, tables) == {"ABZ": (4, 0, 2), "DDswp": (4, 0, 2)}
 
 

@@ -254,6 +254,28 @@ def test_a_time_zone_is_remembered_and_can_be_corrected_without_scanning(data, t
     model = Listener()
     assert [first_hour(), first_hour(timezone="UTC-5"), first_hour()] == [12, 17, 17]
     assert len(model.heard_s) == 3
+    write_recording(data / "east/20140301_110000.wav", [(5, 9, "A")])
+    assert first_hour() == 16
+
+
+def test_a_second_disk_keeps_the_results_of_the_first_and_a_moved_one_is_not_redone(tmp_path):
+    def scan(disk):
+        return wb.detect(tmp_path / disk / "audio", model=model, out=tmp_path / "found")
+
+    model = Listener()
+    for disk, at_s in [("one", 10), ("two", 20)]:
+        write_recording(tmp_path / disk / "audio" / NOON, [(at_s, at_s + 4, "A")])
+    scan("one")
+    (tmp_path / "one").rename(tmp_path / "shelf")
+    with pytest.warns(wb.InputWarning, match="No longer there"):
+        assert scan("two")["start_s"].tolist() == [10, 20]
+    assert scan("shelf")["deployment"].tolist() == ["audio", "two/audio"]
+    assert len(model.heard_s) == 2
+
+
+def test_the_report_of_a_run_with_no_dates_and_no_calls(tmp_path):
+    wb.detect(write_recording(tmp_path / "a.wav"), model=Listener(), out=tmp_path / "found")
+    assert "There are none" in (tmp_path / "found/report.html").read_text(encoding="utf-8")
 
 
 def test_bad_files_are_named_and_the_rest_is_done(whalebench, listener, data, tmp_path):

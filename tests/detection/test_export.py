@@ -7,7 +7,7 @@ import pytest
 import whalebench_nb as wb
 from whalebench_nb.detection.review import draw_sample, estimate_precision
 
-from support import Listener, snapshot, table_of, write_recording
+from support import Listener, raven_text, snapshot, table_of, write_recording
 
 FORMATS = ["csv", "raven", "raven-combined", "audacity", "biodcase"]
 BOX = ["start_s", "end_s", "low_hz", "high_hz"]
@@ -204,3 +204,58 @@ def test_the_estimate_weighs_each_step_by_its_size_and_its_interval_holds_the_tr
     assert estimates["precision"].mean() == pytest.approx(true := calls["right"].mean(), abs=0.02)
     assert ((estimates["low"] <= true) & (true <= estimates["high"])).mean() >= 0.95
     assert (estimates["high"] - estimates["low"]).mean() < 0.3
+
+
+def f1_of(whalebench, truth, predicted):
+    return json.loads(whalebench("score", "events", truth, predicted, "--json")[1])["f1"]
+
+
+def test_namesakes_at_two_sites_are_never_taken_for_each_other(whalebench, tmp_path):
+    data, found = tmp_path / "data", tmp_path / "found"
+    for site, at_s in [("casey2014", 10), ("casey2017", 30)]:
+        write_recording(data / "audio" / site / "20140301_120000.wav", [(at_s, at_s + 4, "A")])
+    wb.detect(data / "audio", model=Listener(), out=found)
+    for form in FORMATS:
+        exported(whalebench, found, "--format", form, "--out", tmp_path / form)
+        for truth in (data / "audio", data / "audio/casey2014"):
+            assert f1_of(whalebench, truth, tmp_path / form) == 1
+    wb.detect(data, model=Listener(), out=tmp_path / "whole")
+    [table] = exported(whalebench, tmp_path / "whole", "--format", "biodcase")
+    assert pd.read_csv(table)["dataset"].tolist() == ["casey2014", "casey2017"]
+
+
+@pytest.mark.filterwarnings("ignore:.*is cut there")
+def test_a_call_across_a_join_matches_its_box(whalebench, tmp_path):
+    data, found = tmp_path / "data", tmp_path / "found"
+    write_recording(data / "20140301_120000.wav", [(58, 68, "A")])
+    write_recording(data / "20140301_120100.wav", [(0, 8, "A")])
+    table_of(data / "20140301_120100.wav").write_text(raven_text([]))
+    assert wb.detect(data, model=Listener(), out=found)["end_s"].tolist() == [68]
+    assert f1_of(whalebench, data, found) == 1
+    assert wb.load_scan(found).confusion(data).loc["ABZ", "ABZ"] == 1
+
+
+def test_an_export_leaves_no_stale_table_and_none_beside_the_audio(whalebench, data, found):
+    exported(whalebench, found, "--format", "audacity")
+    (data / "east").rename(data / "casey")
+    wb.detect(data, model=Listener(), out=found)
+    tables = exported(whalebench, found, "--format", "audacity")
+    assert sorted(found.glob("audacity/*/*")) == tables
+    code, _, err = whalebench("export", found, "--format", "audacity", "--out", data)
+    assert (code, "beside the audio" in err) == (2, True)
+
+
+def test_a_sweep_that_finds_nothing_keeps_the_saved_thresholds(whalebench, data, found):
+    whalebench("sweep", found, "--truth", data)
+    before = snapshot(found)
+    code, _, err = whalebench("sweep", found, "--truth", data, "--gap", 300)
+    assert (code, "no detection matches" in err, snapshot(found)) == (2, True, before)
+
+
+def test_a_corrected_label_still_counts_and_a_deleted_row_is_noticed(whalebench, found):
+    [path] = exported(whalebench, found, "--sample", 8)
+    table = pd.read_csv(path, sep="\t").assign(Annotation="ship", Verdict="n")
+    table[1:].to_csv(path, sep="\t", index=False)
+    _, out, err = whalebench("review", path, "--json")
+    assert list(json.loads(out)["classes"]) == ["ABZ", "DDswp"]
+    assert "1 rows have been deleted" in err

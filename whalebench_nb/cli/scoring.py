@@ -59,6 +59,7 @@ def score_events(
     as_json: AsJson = False,
 ) -> None:
     """Precision, recall and F1 of single calls by BioDCASE's rule; ranking, counts and timing."""
+    from ..labels import UNSURE
     from ..metrics import event_scores
     from ..recordings import Reading
     from ..recordings.comparing import read_for_comparison
@@ -68,5 +69,9 @@ def score_events(
     scores = event_scores(true, said, iou=iou, merge=merge)
     if scores.by_class.empty:
         raise InputError(f"{truth}: holds no labelled call to score against.")
+    if unsure := int(said["label"].isin(UNSURE).sum()):
+        warn(f"{predicted}: left out, as they have no label: {unsure:,} detections.")
+    if not scores.f1 and said["file"].isin(true["file"]).any():
+        warn(f"{predicted}: nothing matches. Check the labels and, for clock times, --timezone.")
     output.print_event_scores(scores, as_json=as_json)
     output.end_with(failures)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..errors import InputError, require_choice
 from ..events import CallRule
-from ..recordings.library import BIODCASE_LABELS, SUBMISSION_LABELS
+from ..recordings.library import BIODCASE_LABELS, SUBMISSION_LABELS, site_year_of
 from ..recordings.problems import some_of
 from ..recordings.tables.audacity import write_audacity
 from ..recordings.tables.raven import write_selections
@@ -32,6 +32,7 @@ _RAVEN = {
     "offset_s": "File Offset (s)",
     "detector": "Detector",
 }
+_BY_FILE = {"raven": ".Table.1.selections.txt", "audacity": ".labels.txt"}
 Rules = Mapping[str, CallRule]
 
 
@@ -85,6 +86,18 @@ def _write(job: Export, form: str, writer: Callable[[Export, Path], None]) -> Ex
                     f"{job.folder / name}: has been edited, or is no export, so nothing is written "
                     "over it. Move it, or name another folder with --out."
                 )
+        homes = {Path(one.path).parent for one in job.scan.files}
+        if form != "csv" and not homes.isdisjoint(
+            (job.folder / one).absolute().parent for one in hashes
+        ):
+            raise InputError(
+                f"{job.folder}: beside the audio, detections would pass for annotations."
+            )
+        for name, written_as in earlier.items():  # of a recording that has since been renamed
+            is_stale = name not in hashes and name.endswith(_BY_FILE.get(form, ()))
+            path = job.folder / name
+            if is_stale and ".." not in path.parts and path.is_file() and _hash(path) == written_as:
+                path.unlink()
         for name in hashes:
             (job.folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(Path(draft, name), job.folder / name)
@@ -95,7 +108,11 @@ def _write(job: Export, form: str, writer: Callable[[Export, Path], None]) -> Ex
             "format": form,
             "rules": {name: vars(rule) for name, rule in job.rules.items()},
             "calls": len(job.calls),
-            "files": earlier | hashes,
+            "files": {
+                name: one
+                for name, one in (earlier | hashes).items()
+                if (job.folder / name).exists()
+            },
         }
         write_json(job.folder / RECORD, record, version=FORMAT_VERSION)
     return job
@@ -141,7 +158,7 @@ def _for_raven(job: Export, calls: pd.DataFrame, paths: object) -> pd.DataFrame:
 
 def _raven(job: Export, folder: Path) -> None:
     for one, name, calls in _by_file(job):
-        table = folder / f"{name}.Table.1.selections.txt"
+        table = folder / f"{name}{_BY_FILE['raven']}"
         write_selections(table, _for_raven(job, calls, one.path), extra=_RAVEN, decimals=6)
 
 
@@ -163,7 +180,7 @@ def _raven_combined(
 
 def _audacity(job: Export, folder: Path) -> None:
     for _, name, calls in _by_file(job):
-        write_audacity(folder / f"{name}.labels.txt", calls)
+        write_audacity(folder / f"{name}{_BY_FILE['audacity']}", calls)
 
 
 def _biodcase(job: Export, folder: Path) -> None:
@@ -178,9 +195,16 @@ def _biodcase(job: Export, folder: Path) -> None:
         job.failures.append(f"{undated.sum():,} calls, since {what}")
     job.calls = calls = job.calls[~undated]
     codes = {label: code for code, label in (BIODCASE_LABELS | SUBMISSION_LABELS).items()}
+    keys = Counter(_submitted(one.deployment, one.file) for one in job.scan.files if one.raw)
+    if twice := [name for (_, name), count in keys.items() if count > 1]:
+        raise InputError(
+            f"{job.scan.path}: a submission cannot tell apart the files of one deployment that are "
+            f"called {some_of(twice)}. Give `detect` the folder that has one folder for each site."
+        )
+    names = list(map(_submitted, calls["deployment"], calls["file"]))
     table = {
-        "dataset": calls["deployment"],
-        "filename": calls["file"].map(lambda file: PurePosixPath(file).name),
+        "dataset": [dataset for dataset, _ in names],
+        "filename": [name for _, name in names],
         "annotation": calls["label"].map(lambda label: codes.get(label, label)),
         "start_datetime": as_iso(calls["start_utc"], "us"),
         "end_datetime": as_iso(calls["end_utc"], "us"),
@@ -189,6 +213,12 @@ def _biodcase(job: Export, folder: Path) -> None:
         "score": calls["score"],
     }
     write_csv(folder / "submission.csv", pd.DataFrame(table))
+
+
+def _submitted(deployment: str, file: str) -> tuple[str, str]:
+    """Return a file's `dataset` and `filename`. A folder may name the library's site-year."""
+    *folders, name = file.split("/")
+    return next(filter(site_year_of, folders), deployment), name
 
 
 _WRITERS: dict[str, Callable[[Export, Path], None]] = {

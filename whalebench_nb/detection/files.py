@@ -31,6 +31,8 @@ class ScannedFile:
     stretches : list
         Pairs of an offset in seconds and a start in UTC, which may be None. Only a HARP file has
         more than one.
+    clock : dict
+        The `time_format` and `timezone` that its name was read with, where they were given.
     problems : list of str
         Why it failed, or what of it was lost.
     """
@@ -47,6 +49,7 @@ class ScannedFile:
     rate: int = 0
     duration_s: float = 0.0
     stretches: list[list[Any]] = field(default_factory=list)
+    clock: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
     def spans(self) -> Iterator[tuple[float, float, float]]:

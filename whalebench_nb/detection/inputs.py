@@ -53,9 +53,9 @@ def _under(root: Path, problems: list[Problem]) -> Iterator[Input]:
 def name_deployments(homes: Sequence[Path], earlier: Mapping[Path, str]) -> dict[Path, str]:
     """Name each folder after itself, with as many of its parents as keep it apart from others.
 
-    A folder keeps its `earlier` name. One that is gone gives its name up, as it may have moved.
+    A folder keeps its `earlier` name.
     """
-    names = {home: name for home, name in earlier.items() if home in homes or home.exists()}
+    names = dict(earlier)
     new = [home for home in dict.fromkeys(homes) if home not in names]
 
     def tail(home: Path, count: int) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..benchmark.plan import Data, open_checked
 from ..errors import InputError, warn
@@ -36,6 +37,12 @@ class Truth:
     files: list[int]
     calls: pd.DataFrame
     unjudged: pd.DataFrame
+    cuts_s: NDArray[np.float64]
+
+    def cut_alike(self, detections: pd.DataFrame) -> pd.DataFrame:
+        """Cut the detections at those ends of files at which a true call has been cut."""
+        limit_s = self.cuts_s[np.searchsorted(self.cuts_s, detections["start_s"], "right")]
+        return detections.assign(end_s=np.minimum(detections["end_s"], limit_s))
 
     def judged(self, detections: pd.DataFrame) -> pd.Series:
         """Flag the detections that count as false if they match no call."""
@@ -65,7 +72,7 @@ def sweep(
         frames, calls = Boxes.joined(parts.pop(name, [])), truth.calls[truth.calls["label"] == name]
         for threshold in thresholds:
             frames = frames.reaching(threshold)
-            found = scan.timeline.calls(frames, rule)
+            found = truth.cut_alike(scan.timeline.calls(frames, rule))
             pairs = overlapping(calls, found, ["run"], areas=areas)
             right = match_best(pairs.where((pairs.iou >= iou) & (pairs.iou > 0))).detection
             wrong = np.delete(truth.judged(found).to_numpy(), right).sum()
@@ -108,17 +115,23 @@ def save_sweep(
 ) -> tuple[pd.DataFrame, list[str]]:
     """Write a sweep's table, figure and thresholds. Return its best rows, and the files' names.
 
-    A class of which no call was found keeps the model's threshold.
+    A class of which no call was found keeps the threshold that it had.
     """
     from ..plots import sweep as draw  # which loads matplotlib
 
-    best, names = best_of(table), ["sweep.csv", "sweep.png", SAVED]
-    chosen = best.loc[best["tp"] > 0, "threshold"].drop([MICRO, MACRO], errors="ignore")
+    best = best_of(table).query("tp > 0")
+    if best.empty:
+        raise InputError(f"{scan.path}: no detection matches a true call at any threshold.")
+    names = ["sweep.csv", "sweep.png", SAVED]
+    chosen = best["threshold"].drop([MICRO, MACRO], errors="ignore")
     with locked(scan.path):
         write_csv(scan.path / names[0], table.round(6))
         with atomic(scan.path / names[1]) as temporary:
             draw(table).savefig(temporary, dpi=120)
         found = {name: replace(rules[name], threshold=limit) for name, limit in chosen.items()}
+        if unfound := [name for name in rules if name not in found]:
+            say(f"note: no call of {some_of(unfound)} was found, so the threshold stays.")
+            found |= {name: rule for name, rule in scan.rules().items() if name in unfound}
         save_rules(scan.path, scan.model, found, table.attrs)
     return best, names
 
@@ -128,7 +141,7 @@ def confusion(
 ) -> pd.DataFrame:
     """Return the table of `Scan.confusion`."""
     truth = place_truth(scan, data)
-    found = scan.boxes(rules, truth.files).reset_index(drop=True)
+    found = truth.cut_alike(scan.boxes(rules, truth.files).reset_index(drop=True))
     on_a_call = np.isin(found.index, overlapping(truth.calls, found, ["run"]).detection)
     tables = (truth.calls, found[truth.judged(found) | on_a_call])
     return event_confusion(*(one.assign(file=one["run"]) for one in tables), iou=iou, areas=areas)
@@ -140,13 +153,14 @@ def place_truth(scan: "Scan", data: Data) -> Truth:
     if dataset.reading.channel != scan.channel:
         raise InputError(f"{scan.path}: holds the scores of channel {scan.channel} alone.")
     numbers, merge = _numbers_of(scan, dataset), set(MERGES).intersection(scan.model["classes"])
-    tables = []
+    tables, cuts_s = [], [np.inf]
     for number, recording in numbers.items():
         calls = recording.calls
         labels = [class_of(kind, merge) for kind in calls["call_type"]]
         unheard = set(scan.model["classes"]) - set(scan.audible(scan.files[number].rate))
         labels = [UNSURE[0] if label in unheard else label for label in labels]
         tables.append(scan.timeline.on_axis(number, calls.assign(label=labels)))
+        cuts_s += tables[-1].loc[calls["end_s"] == recording.duration_s, "end_s"].tolist()
     # A join's scores reach a little way into a neighbour, which may not be annotated.
     others = scan.timeline.stretches[~scan.timeline.stretches["number"].isin(numbers)]
     spans = {"start_s": others["at_s"], "end_s": others["at_s"] + others["length_s"]}
@@ -157,13 +171,13 @@ def place_truth(scan: "Scan", data: Data) -> Truth:
     classes = classes_in(rows["label"], ())
     if set(classes).isdisjoint(scan.model["classes"]):
         raise InputError(
-            f"{dataset.path}: has no call of the model's classes, {some_of(scan.model['classes'])}. "
+            f"{dataset.path}: has none of the model's classes, {some_of(scan.model['classes'])}. "
             f"It has {some_of(classes) or 'none at all'}."
         )
     if unknown := [name for name in classes if name not in scan.model["classes"]]:
         warn(f"{dataset.path}: has classes that the model does not know: {some_of(unknown)}.")
     unjudged = rows[rows["label"].isin([EXCLUDED, *UNSURE])]
-    return Truth(list(numbers), rows[rows["label"].isin(classes)], unjudged)
+    return Truth(list(numbers), rows[rows["label"].isin(classes)], unjudged, np.sort(cuts_s))
 
 
 def _numbers_of(scan: "Scan", dataset: Dataset) -> dict[int, Recording]:

@@ -14,7 +14,13 @@ from ..errors import InputError, check_seed, warn
 from ..recordings.tables.raven import is_raven
 from ..recordings.tables.text import find_table, read_lines
 
-SAMPLE_COLUMNS = {"step_from": "Step From", "step_size": "Step Size", "verdict": "Verdict"}
+SAMPLE_COLUMNS = {
+    "detected_as": "Detected As",  # since a reviewer may correct the label
+    "step_from": "Step From",
+    "step_size": "Step Size",
+    "step_drawn": "Step Drawn",
+    "verdict": "Verdict",
+}
 _MOST_STEPS, _FEWEST_A_STEP = 10, 4
 _VERDICTS = {
     **dict.fromkeys(("y", "yes", "1", "true", "t", "tp", "right", "correct", "ok"), 1.0),
@@ -43,19 +49,21 @@ def draw_sample(calls: pd.DataFrame, count: int, seed: int) -> pd.DataFrame:
     # The steps take turns, so one that runs out leaves its share to the others.
     shuffled = calls.iloc[rng.permutation(len(calls))]
     turns = shuffled.groupby(["label", "step_from"]).cumcount()
-    return calls.loc[sorted(turns.sort_values(kind="stable").index[:count])].assign(verdict="")
+    drawn = calls.loc[sorted(turns.sort_values(kind="stable").index[:count])]
+    n_drawn = drawn.groupby(["label", "step_from"])["score"].transform("size")
+    return drawn.assign(detected_as=drawn["label"], step_drawn=n_drawn, verdict="")
 
 
 def read_verdicts(path: Path) -> pd.DataFrame:
     """Read a sample's table: `label`, `step_from`, `step_size`, and `right` as 1, 0 or NaN."""
     table = find_table(path, read_lines(path), is_raven)
-    names = ["Annotation", *SAMPLE_COLUMNS.values()]
+    names = list(SAMPLE_COLUMNS.values())
     if table is None or not all(table.find(name) for name in names):
         raise InputError(
             f"{path}: not a table from `export --sample`, which has the columns {', '.join(names)}."
         )
     cells = {
-        name: table.text(table.column(name)) for name in ("Selection", "Annotation", "Verdict")
+        name: table.text(table.column(name)) for name in ("Selection", "Detected As", "Verdict")
     }
     for line, verdict in zip(table.lines, cells["Verdict"], strict=True):
         if verdict.casefold() not in _VERDICTS:
@@ -63,9 +71,10 @@ def read_verdicts(path: Path) -> pd.DataFrame:
     rows = pd.DataFrame(
         {
             "selection": cells["Selection"],
-            "label": cells["Annotation"],
+            "label": cells["Detected As"],
             "step_from": table.numbers(table.column("Step From")),
             "step_size": table.numbers(table.column("Step Size")),
+            "step_drawn": table.numbers(table.column("Step Drawn")),
             "right": [_VERDICTS[verdict.casefold()] for verdict in cells["Verdict"]],
         }
     )
@@ -74,12 +83,15 @@ def read_verdicts(path: Path) -> pd.DataFrame:
     if added := int(rows["step_size"].isna().sum()):
         warn(f"{path}: left out, as not drawn by `export --sample`: {added:,} rows.")
     # Raven lists a selection once for each view.
-    keys = ["selection", "label", "step_from", "step_size"]
+    keys = ["selection", "label", "step_from", "step_size", "step_drawn"]
     rows = rows.groupby(keys, as_index=False)["right"].mean()
     if not rows["right"].dropna().isin([0, 1]).all():
         raise InputError(f"{path}: a selection is listed twice, with two verdicts.")
     if rows["right"].isna().all():
         raise InputError(f"{path}: has no verdict yet. Write y or n in the column Verdict.")
+    steps = rows.groupby(["label", "step_from"])["step_drawn"]
+    if lost := int((steps.first() - steps.size()).clip(lower=0).sum()):
+        warn(f"{path}: {lost:,} rows have been deleted. If they were wrong, precision reads high.")
     return rows
 
 

@@ -82,7 +82,10 @@ def _saved(path: Path, model: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]
     try:
         rules = {name: vars(CallRule(**rule)) for name, rule in content["rules"].items()}
         return {
-            name: {key: _number(key, rules[name][key]) for key in rules[name]} for name in rules
+            name: {
+                key: _number(key, value) for key, value in rules[name].items() if value is not None
+            }
+            for name in rules
         }
     except (TypeError, AttributeError, InputError):
         raise InputError(f"{path}: its rules are damaged. Delete it, or sweep again.") from None

@@ -3,8 +3,9 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..errors import InputError, warn
 from ..features.conditioning import check_samples
 from ..progress import progress, say
 from ..recordings import Reading
+from ..recordings.clock import Clock
 from ..recordings.problems import Problem, some_of
 from ..storage import locked
 from ..windows import RATE, WINDOW_S
@@ -30,6 +32,7 @@ from .results import RESULTS
 from .scan import COLUMNS, RECORD, Scan, read_scan
 
 Audio = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | NDArray[Any]
+_clock = cache(Clock)
 
 
 def detect(
@@ -156,33 +159,22 @@ def _scan_all(
     inputs: Sequence[Input], before: Scan, detector: Detector, reading: Reading, outcome: Outcome
 ) -> None:
     """Fill `outcome` with the files of `inputs`, and with those that earlier runs have scanned."""
-    by_path = {Path(one.path): one for one in before.files}
-    homes = [one.home for one in inputs if one.path not in by_path]
-    names = name_deployments(homes, {Path(one.home): one.deployment for one in before.files})
-    files: dict[tuple[str, str], ScannedFile] = {}
-    for found in inputs:
-        if known := by_path.get(found.path):  # perhaps by way of another input
-            one = ScannedFile(known.deployment, known.file, known.path, known.home)
-        else:
-            one = ScannedFile(names[found.home], found.file, str(found.path), str(found.home))
-        files[one.deployment, one.file] = one
+    files = {(one.deployment, one.file): one for one in _named(inputs, before)}
+    given = {name: value for name, value in reading.choices().items() if name != "channel"}
+    clocks = {one.deployment: one.clock for one in before.files}
+    for one in files.values():  # a deployment has one clock, which a later run need not repeat
+        one.clock = clocks.get(one.deployment, {}) | given
 
-    waiting = [(one, size) for one in files.values() if (size := _look_up(one, before, reading))]
+    waiting = [(one, size) for one in files.values() if (size := _look_up(one, before))]
     with progress(None, "Scanning", unit="B", total=sum(size for _, size in waiting)) as bar:
         for one, size in waiting:
-            outcome.scanned += _scan_one(one, size, bar, before, detector, reading)
+            outcome.scanned += _scan_one(one, size, bar, before, detector)
 
-    dated = {one.raw: one.stretches for one in before.files if one.raw}
-    if not (reading.time_format or reading.timezone):  # which an earlier run may have been given
-        for one in files.values():
-            if one.raw in dated and dated[one.raw][0][1]:
-                one.stretches = dated[one.raw]
     here, gone = {one.content for one in files.values()}, []
     for one in before.files:
         is_gone = not Path(one.path).exists()
-        if (one.deployment, one.file) in files or (
-            is_gone and (not one.raw or one.content in here)
-        ):
+        has_moved = is_gone and one.content in here
+        if (one.deployment, one.file) in files or has_moved or (is_gone and not one.raw):
             continue
         files[one.deployment, one.file] = one
         gone += [one.file] * is_gone
@@ -191,7 +183,27 @@ def _scan_all(
     outcome.scan.files.extend(files[key] for key in sorted(files))
 
 
-def _look_up(one: ScannedFile, scan: Scan, reading: Reading) -> int:
+def _named(inputs: Sequence[Input], before: Scan) -> Iterator[ScannedFile]:
+    """Name the files as earlier runs did. A folder that has moved takes its name along."""
+    by_path = {Path(one.path): one for one in before.files}
+    new = [one for one in inputs if one.path not in by_path]
+    earlier = {Path(one.home): one.deployment for one in before.files}
+    gone = {home for home in earlier if not home.exists()}
+    was_in = {one.content: Path(one.home) for one in before.files if Path(one.home) in gone}
+    for found in new if gone else ():
+        if found.home not in earlier and found.path.is_file() and os.access(found.path, os.R_OK):
+            old = was_in.get(content_of(found.path))
+            if old in earlier and old.name == found.home.name:
+                earlier[found.home] = earlier.pop(old)
+    names = name_deployments([one.home for one in new], earlier)
+    for found in inputs:
+        if known := by_path.get(found.path):  # perhaps by way of another input
+            yield ScannedFile(known.deployment, known.file, known.path, known.home)
+        else:
+            yield ScannedFile(names[found.home], found.file, str(found.path), str(found.home))
+
+
+def _look_up(one: ScannedFile, scan: Scan) -> int:
     """Fill in a file from its raw scores if it has some, or else return its size."""
     path = Path(one.path)
     try:
@@ -202,14 +214,12 @@ def _look_up(one: ScannedFile, scan: Scan, reading: Reading) -> int:
         return 1
     one.raw = key_of(one.deployment, one.file, one.content, facts.st_mtime_ns)
     if about := finished_raw(raw_path(scan.path, one.raw)):
-        _fill_in(one, about, reading)
+        _fill_in(one, about)
         return 0
     return max(1, facts.st_size)
 
 
-def _scan_one(
-    one: ScannedFile, size: int, bar: Any, scan: Scan, detector: Detector, reading: Reading
-) -> bool:
+def _scan_one(one: ScannedFile, size: int, bar: Any, scan: Scan, detector: Detector) -> bool:
     end = bar.n + size
 
     def advance(share: float) -> None:
@@ -218,17 +228,15 @@ def _scan_one(
     try:
         one.raw = one.raw or key_of(one.deployment, one.file)
         target = raw_path(scan.path, one.raw)
-        _fill_in(
-            one, scan_file(detector.model, Path(one.path), scan.channel, target, advance), reading
-        )
+        _fill_in(one, scan_file(detector.model, Path(one.path), scan.channel, target, advance))
     except InputError as error:
         one.raw, one.problems = None, [str(error)]
     advance(1)
     return one.raw is not None
 
 
-def _fill_in(one: ScannedFile, about: dict[str, Any], reading: Reading) -> None:
-    start = reading.clock.start_of(Path(one.path))
+def _fill_in(one: ScannedFile, about: dict[str, Any]) -> None:
+    start = _clock(one.clock.get("time_format"), one.clock.get("timezone")).start_of(Path(one.path))
     one.outcome, one.rate, one.duration_s = "scanned", about["rate"], about["duration_s"]
     one.stretches = about["stretches"] or [[0.0, start and start.isoformat()]]
     for problem in about["problems"]:

@@ -84,7 +84,7 @@ def _rule_for(lengths_s: Array, flank_share: float) -> CallRule:
 
 
 def _best(merit: Array, doubt: float = 1e-3) -> float:
-    """Of thresholds that are as good as the best, within `doubt`, take the one nearest to a half."""
+    """Of the thresholds within `doubt` of the best, take the one nearest to a half."""
     smooth = ndimage.gaussian_filter1d(merit, _SMOOTHING, mode="nearest")
     return float(min(_CANDIDATES[smooth >= smooth.max() - doubt], key=lambda one: abs(one - 0.5)))
 

@@ -89,7 +89,7 @@ def long_term(
     if is_dated:
         x_s = (calls["start_utc"] - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
     else:
-        x_s = calls["file"].map(own.groupby("file")["x_s"].min()) + calls["start_s"]
+        x_s = calls["file"].map(own.groupby("file")["x_s"].min()).astype(float) + calls["start_s"]
     # A mark for each column and hertz, or a season's calls would take minutes to draw.
     marks = calls[["label"]].assign(
         x_s=x_s if len(calls) < 20_000 else first_s + width_s * ((x_s - first_s) // width_s + 0.5),

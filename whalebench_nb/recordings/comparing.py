@@ -4,7 +4,7 @@ No audio is needed. The rows keep their order, and their repeats, since BioDCASE
 """
 
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,32 +17,20 @@ from ..labels import EXCLUDED
 from ..progress import progress
 from .audio import AUDIO_SUFFIXES
 from .clock import Stretch
-from .finding import name_key, stem_of, stretches_of
+from .finding import stretches_of
 from .folders import REVIEWED, read_dataset
 from .inspection import list_problems
-from .layouts import is_scan, walk
-from .library import site_year_of
+from .layouts import detections_in, is_scan, walk
+from .naming import Name, name_of, places_among
 from .problems import Problem, some_of
 from .reading import Reading
 from .tables.formats import TABLE_SUFFIXES, is_named_by_raven, read_selections, recording_name
-from .tables.rows import NoLabelColumnError, Selections, one_spelling
+from .tables.rows import NoLabelColumnError, Selections, file_name, one_spelling
 from .tables.text import NoHeaderError
 from .tables.timing import timed
 
 _COLUMNS = ["audio", "start_s", "end_s", "low_hz", "high_hz", "label", "score"]
 _UNPLACED = "it is timed by the clock, and no one recording is known to hold its time"
-
-
-@dataclass(frozen=True)
-class Name:
-    """What a table says of a recording: its deployment if any, its name, and its folders."""
-
-    deployment: str
-    stem: str
-    folders: tuple[str, ...] = field(default=(), compare=False)
-    written: str = field(default="", compare=False)
-    inner: str = ""  # the folders that keep it apart from a namesake in its deployment
-    keyed: bool = field(default=False, compare=False)  # by BioDCASE's `dataset`, which is binding
 
 
 @dataclass
@@ -73,21 +61,18 @@ def read_for_comparison(
     if has_audio and truth.resolve() in predicted.resolve().parents and not _in_a_scan(predicted):
         raise InputError(f"{predicted}: lies in {truth}, so it would count as the truth too.")
     n_known = len(true.names)
-    places = np.array(list(_places(said.names, true.names, predicted)), int)
+    places = np.array(places_among(true.names, said.names, predicted), int)
     rows = said.rows.assign(audio=places[said.rows["audio"].to_numpy(int)])
+    rows = _placed_by_time(rows, true)
     if len(rows) and (rows["audio"] >= n_known).all():
-        names = (some_of(one.written for one in side[:3]) for side in (said.names, true.names))
-        warn(
-            "{}: names no recording of the truth. It has {}, and the truth {}.".format(
-                predicted, *names
-            )
-        )
-    rows = _on_channel(_placed_by_time(rows, true), reading.channel)
+        own, theirs = (some_of(one.written for one in side.names[:3]) for side in (said, true))
+        warn(f"{predicted}: names no recording of the truth. It has {own}, and that has {theirs}.")
+    rows = _on_channel(rows, reading.channel)
     tables = [_on_channel(true.rows, reading.channel), rows]
     _start_unknown_clocks(true, tables, reading)
     tables = [tables[0] if has_audio else _timed(tables[0], true), _timed(tables[1], true)]
     if has_audio:
-        tables[1] = _where_looked_at(tables[1], true, n_known, predicted)
+        tables[1] = _cut_alike(_where_looked_at(tables[1], true, n_known, predicted), true)
     labels = one_spelling(pd.concat([one["label"] for one in tables]))[0].to_numpy()
     deployments = np.array([one.deployment for one in true.names], object)
     true_rows, said_rows = (
@@ -103,15 +88,6 @@ def _in_a_scan(path: Path) -> bool:
     return any(map(is_scan, (path, *path.parents)))
 
 
-def _name(
-    deployment: str, written: str, inner: tuple[str, ...] = (), *, keyed: bool = False
-) -> Name:
-    *folders, name = re.split(r"[\\/]", written)
-    keys = tuple(name_key(one) for one in (deployment, *inner, *folders) if one)
-    top = site_year_of(deployment) or name_key(deployment)
-    return Name(top, stem_of(name_key(name)), keys, name, name_key("/".join(inner)), keyed)
-
-
 def _from_data(root: Path, reading: Reading) -> Side:
     dataset = read_dataset(root, reading, whole=True)
     if not dataset.blocks:
@@ -123,32 +99,35 @@ def _from_data(root: Path, reading: Reading) -> Side:
     rows = pd.concat([one for one in tables if len(one)] or tables, ignore_index=True)
     side = Side([], rows.assign(score=np.nan, channel=np.nan, start_unix=np.nan))
     for number, one in enumerate(dataset.recordings):
-        side.names.append(_name(one.block, one.path.name, Path(one.file).parent.parts))
+        side.names.append(name_of(one.block, one.path.name, Path(one.file).parent.parts))
         side.stretches[number] = stretches_of(one.path, one.info, reading.clock)
         side.rates[number], side.lengths_s[number] = one.info.rate, one.duration_s
     for path in dataset.unannotated:  # or its detections could be taken for a namesake's
         folders = path.relative_to(root).parent.parts
         side.unjudged.add(len(side.names))
-        side.names.append(_name(folders[0] if folders else root.name, path.name, folders))
+        side.names.append(name_of(folders[0] if folders else root.name, path.name, folders))
     side.failures = [problem.message for problem in dataset.problems if problem.failed]
     return side
 
 
 def _from_tables(path: Path, reading: Reading) -> Side:
     places: dict[Name, int] = {}
-    tables, audio = [], []
+    tables, audio, root = [], [], (path if path.is_dir() else path.parent).resolve().name
     for table, folders, selections in _tables(path, reading):
         rows, own = selections.rows, recording_name(table)
         if len(rows) and not rows["path"].any() and rows["start_s"].isna().all():
             own = own if reading.clock.in_name(own) else ""  # timed by the clock alone
         cells = list(zip(rows["dataset"].tolist(), rows["path"].tolist(), strict=True))
-        numbers = {}
-        for dataset, written in dict.fromkeys(cells or [("", "")]):
+        numbers, distinct = {}, dict.fromkeys(cells or [("", "")])
+        uses = Counter(file_name(written) for _, written in distinct)
+        for dataset, written in distinct:
             inner = folders if not dataset else ()
-            if written and not re.match(r"[\\/]|\w:", written):  # a path within some data folder
-                inner += tuple(re.split(r"[\\/]", written)[:-1])
-            top, keyed = dataset or "".join(inner[:1]), selections.kind == "BioDCASE"
-            name = _name(top, written or own, inner, keyed=keyed and bool(dataset))
+            is_relative = written and not re.match(r"[\\/]|\w:", written)  # to some data folder
+            above = tuple(re.split(r"[\\/]", written)[:-1])
+            top = dataset or "".join((*inner, *(above if is_relative else ()))[:1])
+            inner += above if is_relative or uses[file_name(written)] > 1 else ()
+            keyed = selections.kind == "BioDCASE" and bool(dataset)
+            name = name_of(top, written or own, inner, root=root, keyed=keyed)
             numbers[dataset, written] = places.setdefault(name, len(places))
         tables.append(rows)
         audio += [numbers[cell] for cell in cells]
@@ -160,7 +139,7 @@ def _from_tables(path: Path, reading: Reading) -> Side:
 
 def _tables(path: Path, reading: Reading) -> Iterator[tuple[Path, tuple[str, ...], Selections]]:
     """Yield each table with the folders that it lies in. A folder may hold other text as well."""
-    files = [path / "detections.csv" if is_scan(path) else path]
+    files = [detections_in(path)]
     if is_folder := files[0].is_dir():
         unreached: list[Problem] = []
         files = [one for one in walk(path, unreached) if one.suffix.lower() in TABLE_SUFFIXES]
@@ -190,37 +169,6 @@ def _tables(path: Path, reading: Reading) -> Iterator[tuple[Path, tuple[str, ...
         warn(f"{path}: {len(remarks) - 5:,} more such remarks.")
 
 
-def _places(names: list[Name], known: list[Name], path: Path) -> Iterator[int]:
-    """Yield each name's place in `known`, to which those that it lacks are added."""
-    by_stem, deployments = defaultdict(list), {one.deployment for one in known}
-    for place, one in enumerate(known):
-        by_stem[one.stem].append(place)
-
-    def may_be(name: Name, other: Name) -> bool:
-        is_binding = name.deployment in deployments or (name.keyed and other.keyed)
-        both = name.deployment and other.deployment
-        return not (both and is_binding and name.deployment != other.deployment)
-
-    for name in names:
-        stem = name.stem  # a table may have words after its recording's name
-        while stem not in by_stem and re.search(r"\.[^.\d]*$", stem):
-            stem = stem.rpartition(".")[0]
-        fits = {
-            place: len(set(name.folders) & set(known[place].folders))
-            for place in by_stem.get(stem, ())
-            if may_be(name, known[place])
-        }
-        best = [place for place, fit in fits.items() if fit == max(fits.values())]
-        if len(best) > 1:
-            raise InputError(
-                f"{path}: the truth has several recordings called {name.written!r}. Say which is "
-                "meant, by a column 'dataset' or by a folder for each."
-            )
-        if not best:
-            known.append(name)
-        yield best[0] if best else len(known) - 1
-
-
 def _placed_by_time(rows: pd.DataFrame, true: Side) -> pd.DataFrame:
     """Give rows that name no file the recording that holds their time, if the truth has audio."""
     nameless = [place for place, one in enumerate(true.names) if not one.stem]
@@ -228,25 +176,18 @@ def _placed_by_time(rows: pd.DataFrame, true: Side) -> pd.DataFrame:
     if waiting.empty or not any(one.stem for one in true.names):
         return rows
     wanted = np.array([true.names[place].deployment for place in waiting["audio"]], object)
-    unix, found, count = (
-        waiting["start_unix"].to_numpy(),
-        np.zeros(len(waiting), int),
-        np.zeros(len(waiting), int),
-    )
+    unix, (found, count) = waiting["start_unix"].to_numpy(), np.zeros((2, len(waiting)), int)
     for place, stretches in true.stretches.items():
         if stretches:
-            holds = (stretches[0].zero <= unix) & (
-                unix < stretches[-1].zero + true.lengths_s[place]
-            )
-            holds &= (wanted == "") | (wanted == true.names[place].deployment)
+            start, end = stretches[0].zero, stretches[-1].zero + true.lengths_s[place]
+            is_there = (wanted == "") | (wanted == true.names[place].deployment)
+            holds = (start <= unix) & (unix < end) & is_there
             found[holds], count = place, count + holds
     for row in waiting[count != 1].itertuples():
         raise InputError(f"{row.table}, line {row.line}: {_UNPLACED}. Add a column 'file'.")
-    return rows.assign(
-        audio=rows["audio"]
-        .mask(rows["audio"].isin(nameless), pd.Series(found, waiting.index))
-        .astype(int)
-    )
+    rows = rows.copy()
+    rows.loc[waiting.index, "audio"] = found
+    return rows
 
 
 def _on_channel(rows: pd.DataFrame, channel: int) -> pd.DataFrame:
@@ -289,3 +230,11 @@ def _where_looked_at(rows: pd.DataFrame, true: Side, n_known: int, path: Path) -
     if unjudged.any():
         warn(f"{path}: left out, as in audio that is not annotated: {unjudged.sum():,} detections.")
     return rows[~unjudged]
+
+
+def _cut_alike(rows: pd.DataFrame, true: Side) -> pd.DataFrame:
+    """A data folder's calls are cut at the end of their file, so a detection of one is too."""
+    is_cut = true.rows["end_s"] == true.rows["audio"].map(true.lengths_s)
+    ends_s = true.rows[is_cut].groupby("audio")["end_s"].max()
+    limit_s = rows["audio"].map(ends_s).astype(float)
+    return rows.assign(end_s=rows["end_s"].clip(upper=limit_s.where(rows["start_s"] < limit_s)))

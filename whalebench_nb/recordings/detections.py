@@ -9,7 +9,7 @@ import pandas as pd
 from ..errors import InputError, warn
 from .finding import stretches_of
 from .folders import REVIEWED
-from .layouts import Source, find_layout, is_scan, walk
+from .layouts import Source, detections_in, find_layout, walk
 from .pairing import Pairing
 from .problems import Problem, some_of
 from .recording import Dataset
@@ -25,7 +25,7 @@ def read_detections(path: Path, dataset: Dataset) -> pd.DataFrame:
 
     A table or a row that cannot be read is an error: without it the score would be wrong.
     """
-    path = path / "detections.csv" if is_scan(path) else path
+    path = detections_in(path)
     problems: list[Problem] = []
     pairing = Pairing(dataset.layout.sources, dataset.reading, problems)
     n_rows = n_tables = 0

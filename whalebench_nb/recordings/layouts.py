@@ -114,6 +114,12 @@ def walk(folder: Path, problems: list[Problem], above: tuple[Path, ...] = ()) ->
             yield entry
 
 
+def detections_in(path: Path) -> Path:
+    """Return the table of calls among those that `detect` or `export` wrote, or else `path`."""
+    is_ours = (path / "export.json").is_file() and (path / "detections.csv").is_file()
+    return path / "detections.csv" if is_ours else path
+
+
 def is_scan(folder: Path) -> bool:
     """Say whether `detect` has written this folder, and it holds no audio of its own."""
     try:
