@@ -1,7 +1,7 @@
 format: jb-book
 root: book/intro
 parts:
-  - caption: The benchmark
+  - caption: "Part I: The benchmark"
     chapters:
       - file: book/problem
       - file: book/calls
@@ -18,6 +18,11 @@ parts:
       - file: book/real-recordings
       - file: book/own-detector
       - file: book/your-recordings
+  - caption: "Part II: Past the paper"
+    chapters:
+      - file: book/better-detector
+      - file: book/scores-to-calls
+      - file: book/a-season
   - caption: For a class
     chapters:
       - file: book/lab
@@ -28,6 +33,8 @@ parts:
       - file: book/reference/api
       - file: book/reference/data
       - file: book/reference/protocol
+      - file: book/reference/calls
+      - file: book/reference/starter
       - file: book/reference/simulation
       - file: book/reference/formats
       - file: book/reference/performance

@@ -31,7 +31,9 @@ def test_help_and_scoring_stay_light(tmp_path):
 
 def test_the_core_stands_alone():
     loaded = modules_after("import whalebench_nb.models.cnn, whalebench_nb.metrics")
-    assert not loaded & {f"whalebench_nb.{name}" for name in ("simulation", "benchmark", "cli")}
+    assert not loaded & {
+        f"whalebench_nb.{name}" for name in ("simulation", "benchmark", "detection", "cli")
+    }
 
 
 def test_published_tables_hold_together():

@@ -24,12 +24,14 @@ class CallRule:
     Frames that reach `threshold` are kept, those at most `gap_s` apart are joined, and what is
     then shorter than `shortest_s` is dropped. With no threshold, a frame counts for its most
     probable class. A model that marks only the core of a long call has it widened by `margin_s`.
+    Last, calls at most `song_gap_s` apart are joined.
     """
 
     threshold: float | None
     gap_s: float = DEFAULT_GAP_S
     shortest_s: float = 0.0
     margin_s: float = 0.0
+    song_gap_s: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,15 +100,18 @@ class Boxes:
         )
 
     def calls(self, rule: CallRule) -> Self:
-        """Merge boxes that are filtered already. Widening leaves neighbours over a gap apart."""
+        """Make calls of boxes that are filtered already."""
         calls = self.merged(rule.gap_s)
         calls = calls.take(calls.end_s - calls.start_s >= rule.shortest_s - _ROUNDING_S)
-        if not (rule.margin_s and len(calls)):
-            return calls
-        room_s = (calls.start_s[1:] - calls.end_s[:-1] - rule.gap_s - DEFAULT_GAP_S) / 2
-        room_s = np.where(calls.run[1:] == calls.run[:-1], room_s, np.inf).clip(0, rule.margin_s)
-        start_s = calls.start_s - np.append(rule.margin_s, room_s)
-        return replace(calls, start_s=start_s, end_s=calls.end_s + np.append(room_s, rule.margin_s))
+        calls = calls._widened(rule) if rule.margin_s and len(calls) else calls
+        return calls.merged(rule.song_gap_s) if rule.song_gap_s else calls
+
+    def _widened(self, rule: CallRule) -> Self:
+        """Neighbours stay over a gap apart."""
+        room_s = (self.start_s[1:] - self.end_s[:-1] - rule.gap_s - DEFAULT_GAP_S) / 2
+        room_s = np.where(self.run[1:] == self.run[:-1], room_s, np.inf).clip(0, rule.margin_s)
+        start_s = self.start_s - np.append(rule.margin_s, room_s)
+        return replace(self, start_s=start_s, end_s=self.end_s + np.append(room_s, rule.margin_s))
 
     def table(self) -> pd.DataFrame:
         """Return a row a box."""

@@ -6,6 +6,7 @@ import pytest
 
 import whalebench_nb as wb
 from whalebench_nb.detection.review import draw_sample, estimate_precision
+from whalebench_nb.events import CallRule
 
 from support import Listener, raven_text, snapshot, table_of, write_recording
 
@@ -259,3 +260,17 @@ def test_a_corrected_label_still_counts_and_a_deleted_row_is_noticed(whalebench,
     _, out, err = whalebench("review", path, "--json")
     assert list(json.loads(out)["classes"]) == ["ABZ", "DDswp"]
     assert "1 rows have been deleted" in err
+
+
+def test_a_long_gap_joins_calls_and_makes_none_of_blips(tmp_path):
+    path = write_recording(
+        tmp_path / "a.wav", [(5, 6, "A"), (8, 9, "A"), (30, 36, "A"), (42, 48, "A")]
+    )
+    (model := Listener()).call_rules = {"ABZ": CallRule(0.5, shortest_s=2, margin_s=1)}
+    wb.detect(path, model=model, out=tmp_path / "found")
+
+    def spans(**options):
+        return wb.load_scan(tmp_path / "found").calls(**options)[BOX[:2]].to_numpy().tolist()
+
+    assert spans() == spans(gap_s=3) == [[29, 37], [41, 49]]
+    assert spans(gap_s=4) == spans(gap_s=6, shortest_s=10) == [[29, 49]]

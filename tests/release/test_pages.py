@@ -1,6 +1,8 @@
 """Opens every page of the built book in Chromium, at a phone's width and with no network."""
 
 import re
+import subprocess
+import sys
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -9,6 +11,8 @@ from urllib.parse import unquote, urldefrag
 
 import pytest
 from playwright.sync_api import sync_playwright
+
+import whalebench_nb as wb
 
 SITE = Path(__file__).resolve().parents[2] / "_build" / "html"
 PAGES = sorted(path.relative_to(SITE).as_posix() for path in SITE.glob("book/**/*.html"))
@@ -79,6 +83,21 @@ def test_a_page_is_whole_clean_and_fits_a_phone(name, tab, address, site):
     assert all(seconds > 0.5 for seconds in tab.evaluate(AUDIO_LENGTHS))
     assert not LOG_NOISE.findall("\n".join(tab.locator(".cell_output").all_inner_texts()))
     assert not RAW_FORMULA.findall(tab.inner_text("article"))
+    assert tab.evaluate("document.documentElement.scrollWidth - innerWidth") <= 0
+    assert tab.faults == []
+
+
+def test_the_report_of_detect_stands_alone(tab, root, tmp_path):
+    audio = root.parent / "shared/data/field"
+    if not audio.is_dir():
+        audio = wb.simulate(tmp_path / "audio", hours=0.5, preset="starter")
+    command = [sys.executable, "-m", "whalebench_nb", "detect", audio, "--out", tmp_path / "found"]
+    subprocess.run(command, check=True)
+    tab.set_content((tmp_path / "found/report.html").read_text(encoding="utf-8"))
+    images = tab.eval_on_selector_all("img", "all => all.map(one => [one.alt, one.naturalWidth])")
+    assert images and all(width and len(alt.split()) > 3 for alt, width in images)
+    assert min(tab.evaluate(AUDIO_LENGTHS)) > 0.2
+    assert "starter model" in tab.inner_text(".notice >> nth=0")
     assert tab.evaluate("document.documentElement.scrollWidth - innerWidth") <= 0
     assert tab.faults == []
 

@@ -100,7 +100,7 @@ def _overview(
     yield _table(summary, float_format="{:,.2f}".format, na_rep="cannot be heard")
     yield _text("Frames that reach the threshold are kept, and then merged across the gap:")
     table = pd.DataFrame([vars(rule) for rule in rules.values()], list(rules), dtype=float)
-    table.columns = ["threshold", "gap (s)", "shortest (s)", "then widened by (s)"]
+    table.columns = ["threshold", "gap (s)", "shortest (s)", "margin (s)", "song gap (s)"]
     yield _table(table, float_format="{:g}".format, na_rep="most probable")
 
 

@@ -41,7 +41,18 @@ def choose_rules(
         for name, value in (("gap_s", gap_s), ("shortest_s", shortest_s))
         if value is not None
     }
-    return {name: replace(rules[name], **{**given.get(name, {}), **lengths}) for name in rules}
+    for name in rules:
+        rule = replace(rules[name], **given.get(name, {}))
+        rules[name] = replace(rule, **lengths, song_gap_s=rule.song_gap_s * (gap_s is None))
+        # A longer gap must not gather blips, which were too short alone, into calls.
+        if (
+            gap_s
+            and gap_s > rule.gap_s
+            and shortest_s is None
+            and (rule.shortest_s or rule.margin_s)
+        ):
+            rules[name] = replace(rule, song_gap_s=lengths["gap_s"])
+    return rules
 
 
 def parse_thresholds(options: list[str]) -> Threshold:

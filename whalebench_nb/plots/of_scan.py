@@ -13,6 +13,7 @@ from ..detection.raw import raw_path, read_spectra
 from ..detection.spectra import COLUMN_S, N_BINS
 from ..errors import InputError, require_choice
 from ..recordings.problems import some_of
+from ..windows import RATE
 from .style import GREY, PALETTE, figure, literal
 
 if TYPE_CHECKING:
@@ -79,7 +80,8 @@ def long_term(
         spectra = read_spectra(raw_path(scan.path, scan.files[one.number].raw or ""), one.stretch)
         middles_s = np.minimum(COLUMN_S * (np.arange(len(spectra)) + 0.5), one.length_s)
         columns = np.minimum((one.x_s - first_s + middles_s) // width_s, count - 1).astype(int)
-        held = np.arange(N_BINS) < 0.47 * one.rate  # short of the resampler's edge
+        # Resampling cuts a little under half of either rate.
+        held = np.arange(N_BINS) < (N_BINS if one.rate == RATE else 0.47 * min(one.rate, RATE))
         np.add.at(total, columns, spectra * held)
         np.add.at(minutes, columns, held)
     levels = np.ma.masked_where(minutes == 0, total / np.maximum(minutes, 1))[:, 4:].T

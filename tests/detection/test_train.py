@@ -1,0 +1,140 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile
+import soxr
+
+import whalebench_nb as wb
+from whalebench_nb.benchmark.predictions import pool_frames
+from whalebench_nb.detection import scanning
+from whalebench_nb.detection.detector import open_detector
+from whalebench_nb.models.folder import model_folder
+from whalebench_nb.stored_results import read_result
+from whalebench_nb.studies.starter_checks import starter_checks
+
+from support import snapshot, write_recording
+
+STORED = Path(__file__).with_name("stored")
+TONES = "support:ToneDetector"
+
+
+@pytest.fixture(scope="module")
+def starter():
+    return wb.load_model("starter")
+
+
+def test_a_model_is_trained_on_loose_files_stored_and_run(whalebench, data, tmp_path):
+    model, found = tmp_path / "model", tmp_path / "found"
+    code, out, _ = whalebench("train", data / "east", "--out", model, "--model", TONES, "--json")
+    assert (code, json.loads(out)["classes"]) == (0, ["ABZ", "DDswp"])
+    code, _, err = whalebench("detect", data, "--out", found, "--model", model)
+    assert (code, "--module" in err) == (2, True)
+    assert whalebench("detect", data, "--out", found, "--model", model, "--module", TONES)[0] == 0
+    calls = pd.read_csv(found / "detections.csv")
+    assert len(calls) == 12 and calls.iloc[0][["low_hz", "high_hz"]].tolist() == [20, 30]
+    best = json.loads(whalebench("sweep", found, "--truth", data, "--json")[1])["best"]["ABZ"]
+    assert best["f_beta"] == 1 < best["threshold"]
+
+
+def test_train_refuses_before_it_trains(whalebench, data, cnn_run):
+    before, cnn = snapshot(data), cnn_run[2].folder / "model"
+    for options, why in [
+        (["--out", data], "is not empty"),
+        (["--out", data / "m", "--from", cnn], "Only an fcn"),
+        (["--out", data / "m", "--from", data / "none"], "no such model folder"),
+        (["--out", data / "m", "--model", "fnc"], "Unknown model"),
+    ]:
+        code, _, err = whalebench("train", data, *options)
+        assert (code, why in err, snapshot(data)) == (2, True, before)
+
+
+@pytest.mark.parametrize("name", ["cnn", "animal-spot", "koogu", "fcn"])
+def test_detect_keeps_the_scores_that_the_benchmark_sees(name, starter, tmp_path, monkeypatch):
+    model = starter if name == "fcn" else wb.make_model(name)
+    if name != "fcn":
+        model._adopt(model.build(3), ["ABZ", "DDswp"])
+    length_s = {"fcn": 1901.3, "cnn": 1301.3}.get(name, 21.3)
+    path = write_recording(tmp_path / "a.wav", [(12, 20, "A")], duration_s=length_s)
+    whole = model.scores(wb.read_audio(path))
+    monkeypatch.setattr(scanning, "CHUNK_S", 100)
+    wb.detect(path, model=model, out=tmp_path / "found")
+    kept = wb.load_scan(tmp_path / "found").scores("a.wav")
+    np.testing.assert_allclose(kept.values[: len(whole.values)], whole.values, atol=1e-4)
+    assert (len(kept.values) - 1) * kept.hop_s + kept.span_s >= length_s - 1e-9
+
+
+def test_a_stored_cnn_gives_its_folds_scores_and_calls_as_long_as_its_windows(cnn_run, tmp_path):
+    data, _, fold = cnn_run
+    calls = wb.detect(data / "west", model=fold.folder / "model", out=tmp_path)
+    kept = wb.load_scan(tmp_path).scores("20140303_120000.wav")
+    windows = pool_frames(kept, fold.scores["start_s"].to_numpy(), 2)
+    np.testing.assert_allclose(windows, fold.scores[["score_ABZ", "score_DDswp"]], atol=1e-6)
+    for name, own in calls.groupby("label"):
+        said = fold.scores.loc[fold.scores[f"predicted_{name}"] == 1, "start_s"]
+        assert (own["start_s"].min(), own["end_s"].max()) == (said.min(), said.max() + 15)
+    assert len(calls)
+
+
+def test_a_late_call_in_a_file_of_an_odd_rate_is_timed_within_a_frame(starter, tmp_path):
+    t = np.arange(200) / 250
+    samples = np.random.default_rng(0).normal(0, 0.01, 3520 * 250).astype(np.float32)
+    for at_s in (30, 3500):
+        samples[at_s * 250 :][:200] += 0.1 * np.hanning(200) * np.sin(2 * np.pi * (29 - 7 * t) * t)
+    soundfile.write(tmp_path / "a.wav", soxr.resample(samples, 250, 5333, "LQ"), 5333)
+    calls = wb.detect(tmp_path / "a.wav", model=starter)
+    assert calls["label"].tolist() == ["20Hz20Plus"] * 2
+    middles = calls[["start_s", "end_s"]].mean(axis=1)
+    np.testing.assert_allclose(middles, [30.4, 3500.4], atol=0.1001)
+
+
+def test_everything_from_the_starter_says_so(whalebench, tmp_path):
+    data, found = (
+        wb.simulate(tmp_path / "data", hours=0.2, seed=3, preset="starter"),
+        tmp_path / "found",
+    )
+    for command in (["detect", data, "--out", found], ["export", found, "--format", "raven"]):
+        code, out, err = whalebench(*command)
+        assert (code, "starter" in out, "starter model" in err) == (0, True, True)
+    for record in ("run.json", "export.json", "raven/export.json"):
+        assert "starter" in json.loads((found / record).read_text())["notice"]
+    tables = pd.concat(pd.read_csv(one, sep="\t") for one in found.glob("raven/*/*.txt"))
+    assert set(tables["Detector"]) == {"the starter fcn"}
+
+
+def test_the_starter_is_small_and_its_card_has_its_measured_figures():
+    folder, checks = model_folder("starter"), read_result("starter").table
+    assert sum(one.stat().st_size for one in folder.iterdir()) < 1_000_000
+    assert set(checks["model"]) == {open_detector(None).record["fingerprint"]}
+    card = (folder / "README.md").read_text(encoding="utf-8")
+    for row in checks[~checks["audio"].str.contains("clip")].itertuples():
+        figure = f"{row.value:.0%}" if row.check.startswith("share") else f"{row.value:.1f}"
+        assert f"| {row.check} | {figure} |" in next(
+            line for line in card.splitlines() if row.audio in line and f"| {row.check}" in line
+        )
+
+
+def test_the_starter_passes_its_checks_on_real_audio(shared, starter):
+    values = starter_checks(shared / "data", starter).set_index(["audio", "check"])["value"]
+    assert (values["moby-fin"] >= [0.7, 0.4]).all()
+    assert values[["humpback-and-boats", "quiet"]].max() <= 20
+    assert values.xs("best detection on the box is right", level="check").sum() >= 5
+    with pytest.warns(wb.InputWarning, match="padded"):
+        calls = wb.detect(shared / "data/field/sanctsound", model=starter)
+    assert (calls["file"].str.contains("finwhale") & (calls["label"] == "20Hz20Plus")).sum() == 3
+    sei = calls[calls["file"].str.contains("seiwhale")]
+    assert ((sei["start_s"] > 0.5) & (sei["end_s"] < 4.5)).all()
+
+
+def test_a_model_and_a_scan_of_format_1_keep_their_scores_and_their_calls(whalebench, tmp_path):
+    folder = shutil.copytree(STORED / "format-1", tmp_path / "stored")
+    scan, before = wb.load_scan(folder / "found"), (folder / "found/detections.csv").read_text()
+    first = scan.files[0].file
+    fresh = wb.load_model(folder / "model").scores(wb.read_audio(folder / "audio" / first))
+    np.testing.assert_allclose(fresh.values, scan.scores(first).values, atol=1e-3)
+    assert whalebench("export", scan.path)[0] == 0
+    assert (folder / "found/detections.csv").read_text() == before
+    assert len(before.splitlines()) > 2

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+import whalebench_nb as wb
+from whalebench_nb.plots.of_curves import recall_by_snr as draw_recall
+from whalebench_nb.stored_results import read_result, stored_run
+from whalebench_nb.studies import ingredients
+from whalebench_nb.studies.faintness import recall_by_snr
+from whalebench_nb.studies.single_calls import single_call_study
+
+from support import ToneDetector, table_of
+
+
+def test_each_variant_differs_from_the_others_and_is_stored():
+    settings = {name: str(model.settings) for name, model in ingredients.variants().items()}
+    assert len(set(settings.values())) == len(settings)
+    assert list(read_result("ingredients-moby-fin").table["variant"].unique()) == list(settings)
+
+
+def test_a_model_of_one_pitch_loses_its_calls_at_another(data, monkeypatch):
+    monkeypatch.setattr(ingredients, "variants", lambda: {"tones": ToneDetector()})
+    monkeypatch.setattr(ingredients, "PITCHES", {"same": 1.001, "higher": 1.04})
+    table = ingredients.ingredient_study(data)
+    assert table[["tcr", "same", "higher"]].mean().tolist() == [1, 1, 0]
+
+
+def test_single_calls_are_scored_on_each_held_out_block(data):
+    table = single_call_study(data, model="support:ToneDetector")
+    assert table["block"].unique().tolist() == ["east", "north", "west"]
+    assert table[["f1", "count_error"]].mean().tolist() == [1, 0]
+
+
+def test_the_snr_of_a_box_is_its_power_over_its_bands(data):
+    for table in map(table_of, data.glob("*/*.wav")):
+        table.write_text(table.read_text().replace("20\t30\tD", "55\t65\tD"))
+    fold = wb.run_fold(data, "east", model=ToneDetector())
+    table = recall_by_snr([fold], data)
+    noise = 0.02**2 * 11 / 125
+    assert table["snr_db"].tolist() == pytest.approx([10 * np.log10(1 + 0.005 / noise)] * 2, abs=1)
+    assert table[["calls", "found"]].to_numpy().tolist() == [[2, 2], [2, 2]]
+    assert draw_recall(table, source="", fewest_calls=1).axes[0].lines[0].get_ydata().tolist() == [
+        1
+    ]
+    table_of(next(data.glob("west/*.wav"))).write_text(
+        table_of(next(data.glob("east/*.wav"))).read_text()
+    )
+    with pytest.raises(wb.InputError, match="not the data of these folds"):
+        recall_by_snr([fold], data)
+
+
+def test_a_curve_passes_through_the_folds_own_point():
+    fold = stored_run().fold("fcn", "sim-casey2014")
+    curve, dot, _ = wb.plots.tradeoff([fold]).axes[0].lines
+    at_one_percent = np.interp(0.01, *curve.get_data())
+    assert at_one_percent == pytest.approx(fold.metrics["tcr_at_1pct_nmr"], abs=0.05)
+    assert np.ravel(dot.get_data()).tolist() == [fold.metrics["nmr"], fold.metrics["tcr"]]
