@@ -95,7 +95,7 @@ def starter(name: str, real: Path, commit: str) -> None:
     )
 
 
-STUDIES = {
+STUDIES: dict[str, Callable[[str, Path, str], None]] = {
     **{
         f"{data or 'simulated'}-{model}": partial(benchmark, data=data, model=model)
         for model in BUILT_IN

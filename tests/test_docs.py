@@ -39,7 +39,9 @@ def test_notebooks_have_no_outputs_and_their_figures_have_alt_text(path):
 
 
 @pytest.mark.parametrize("whale", ["fin", "blue"])
-def test_the_readme_repeats_the_stored_results(whale):
-    means = read_result(f"moby-{whale}-cnn").table[["tcr", "nmr", "f"]].mean()
-    row = f"{whale} whales | " + " | ".join(f"{value:.2f}" for value in means)
+@pytest.mark.parametrize("model", ["cnn", "fcn"])
+def test_the_readme_repeats_the_stored_results(whale, model):
+    seeds = (read_result(f"moby-{whale}-{model}{seed}").table for seed in ("", "-seed1", "-seed2"))
+    means = sum(table[["tcr", "nmr", "f", "tcr_at_1pct_nmr"]].mean() for table in seeds) / 3
+    row = f"{whale} whales | `{model}` | " + " | ".join(f"{value:.2f}" for value in means)
     assert row in (ROOT / "README.md").read_text(encoding="utf-8")

@@ -55,7 +55,7 @@ def test_the_shortest_audio_and_silence_give_finite_frames(n_samples, level):
 def test_a_dropout_does_not_make_its_surroundings_look_loud():
     samples = noise(200)
     whole = FrontEnd().frames(samples)[:900].mean()
-    samples[100 * 250 :] *= 1e-4
+    samples[100 * 250 : 160 * 250] *= 1e-4
     assert FrontEnd().frames(samples)[:900].mean() == pytest.approx(whole, abs=0.01)
 
 

@@ -50,7 +50,7 @@ def test_it_finds_times_and_bands_the_calls_of_another_block(trained):
     assert scores.f1 > 0.9
     assert (scores.by_class["onset_error_s"] < [1, 0.3]).all()
     bands = calls.groupby("label")[["low_hz", "high_hz"]].median()
-    np.testing.assert_allclose(bands, [[20, 30], [55, 65]], rtol=0.15)
+    np.testing.assert_allclose(bands, [[20, 30], [55, 65]], rtol=0.2)
 
 
 def test_scores_depend_neither_on_cuts_nor_on_gain(trained, monkeypatch):

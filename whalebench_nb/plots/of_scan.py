@@ -71,8 +71,8 @@ def long_term(
     own = own.assign(x_s=own["unix"] if is_dated else own["length_s"].cumsum() - own["length_s"])
     first_s, last_s = own["x_s"].min(), (own["x_s"] + own["length_s"]).max()
     count = int(np.clip((last_s - first_s) // COLUMN_S, 1, _MOST_COLUMNS))
-    period_s = own["x_s"].sort_values().diff().median()
-    if len(own) > _FEWEST_OF_A_CYCLE and period_s > 2 * own["length_s"].median():
+    period_s = np.median(np.diff(np.sort(own["x_s"]))) if len(own) > _FEWEST_OF_A_CYCLE else 0
+    if period_s > 2 * own["length_s"].median():
         count = min(count, max(1, int((last_s - first_s) / period_s)))  # or a duty cycle is stripes
     width_s = (last_s - first_s) / count
     total, minutes = np.zeros((count, N_BINS)), np.zeros((count, N_BINS))

@@ -69,7 +69,7 @@ def places_among(known: list[Name], names: list[Name], path: Path) -> list[int]:
         for place in best:
             claims[place][number] = fits[place]
 
-    places = {}
+    places: dict[int, int] = {}
     for place, fits in claims.items():
         best = [number for number, fit in fits.items() if fit == max(fits.values())]
         if len({(names[number].deployment, names[number].inner) for number in best}) > 1:
