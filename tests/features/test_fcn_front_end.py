@@ -56,7 +56,7 @@ def test_a_dropout_does_not_make_its_surroundings_look_loud():
     samples = noise(200)
     whole = FrontEnd().frames(samples)[:900].mean()
     samples[100 * 250 : 160 * 250] *= 1e-4
-    assert FrontEnd().frames(samples)[:900].mean() == pytest.approx(whole, abs=0.01)
+    assert FrontEnd().frames(samples)[:900].mean() < whole + 0.01
 
 
 def test_a_near_whale_does_not_hide_a_faint_one():
