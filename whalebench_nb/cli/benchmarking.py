@@ -129,6 +129,7 @@ def benchmark(
     from ..benchmark.plan import make_plan, open_data
     from ..benchmark.running import run_benchmark
     from ..recordings.inspection import list_notes
+    from ..recordings.problems import failures_among
 
     models: list[str | Detections] = list(dict.fromkeys(model or ([] if detections else ["cnn"])))
     models += map(from_option, dict.fromkeys(detections or []))
@@ -147,6 +148,6 @@ def benchmark(
         run = run_folds(plan, models, test, out)
     for note in list_notes(dataset):
         say(f"note: {note}")
-    failures = [problem.message for problem in plan.dataset.problems if problem.failed]
+    failures = failures_among(dataset.problems)
     output.print_run(run, failures, as_json=as_json)
     output.end_with(failures)

@@ -259,7 +259,9 @@ def _open(
 
 
 def _failures(dataset: "Dataset") -> list[str]:
-    return [problem.message for problem in dataset.problems if problem.failed]
+    from ..recordings.problems import failures_among
+
+    return failures_among(dataset.problems)
 
 
 def _about(scan: "Scan") -> dict[str, Any]:

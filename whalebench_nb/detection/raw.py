@@ -64,13 +64,13 @@ def finished_raw(path: Path) -> dict[str, Any] | None:
         return None
 
 
-def read_scores(path: Path, *, bands: bool = True) -> Iterator[tuple[int, Scores]]:
+def read_scores(path: Path) -> Iterator[tuple[int, Scores]]:
     """Yield each part, with the number of its stretch."""
     with _reading(path) as archive:
         for number, part in enumerate(json.loads(archive.read(_ABOUT))["parts"]):
             values = _array(archive, f"values{number}")
             scores = Scores(part["start_s"], part["hop_s"], part["span_s"], values)
-            if bands and f"bands{number}.npy" in archive.NameToInfo:
+            if f"bands{number}.npy" in archive.NameToInfo:
                 scores = replace(scores, bands=_array(archive, f"bands{number}"))
             yield part["stretch"], scores
 

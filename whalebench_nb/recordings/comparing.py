@@ -22,7 +22,7 @@ from .folders import REVIEWED, read_dataset
 from .inspection import list_problems
 from .layouts import detections_in, is_scan, walk
 from .naming import Name, name_of, places_among
-from .problems import Problem, some_of
+from .problems import Problem, failures_among, some_of
 from .reading import Reading
 from .tables.formats import TABLE_SUFFIXES, is_named_by_raven, read_selections, recording_name
 from .tables.rows import NoLabelColumnError, Selections, file_name, one_spelling
@@ -106,7 +106,7 @@ def _from_data(root: Path, reading: Reading) -> Side:
         folders = path.relative_to(root).parent.parts
         side.unjudged.add(len(side.names))
         side.names.append(name_of(folders[0] if folders else root.name, path.name, folders))
-    side.failures = [problem.message for problem in dataset.problems if problem.failed]
+    side.failures = failures_among(dataset.problems)
     return side
 
 

@@ -17,6 +17,11 @@ class Problem:
     failed: bool = True
 
 
+def failures_among(problems: Iterable[Problem]) -> list[str]:
+    """Return the messages of the problems by which data is lost."""
+    return [problem.message for problem in problems if problem.failed]
+
+
 def unreadable_name(path: Path) -> str | None:
     """Say so if a path is not text, as when it was copied from a disk with another encoding."""
     shown = str(path).encode(errors="replace").decode()
