@@ -28,10 +28,17 @@ from .options import (
 @app.command(cls=ListsItsOptions)
 def simulate(
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder.")],
-    hours: Annotated[float, typer.Option(metavar="H", help="Hours of audio in all.")] = 22,
+    hours: Annotated[
+        float | None, typer.Option(metavar="H", help="Hours in all: 22, or 1,880 at full size.")
+    ] = None,
     seed: Seed = 0,
     preset: Annotated[
-        str, typer.Option(metavar="site-years|starter", help="Or the starter model's audio.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="site-years; full-size, with the library's hours and calls in each;"
+            " or starter, the starter model's audio.",
+        ),
     ] = "site-years",
     as_json: AsJson = False,
 ) -> None:

@@ -25,6 +25,7 @@ class Site:
     rolls_off: bool  # above 103 Hz, as some resampled recordings do
     prone_to: Mapping[str, float] = field(default_factory=dict)  # factors on confusers' chances
     loudest_db: float = 15  # S/N of the nearest caller
+    fewest_calls_an_hour: float = _FEWEST_CALLS_AN_HOUR
 
     @property
     def year(self) -> int:
@@ -35,7 +36,7 @@ class Site:
         """Return how many calls of each type `hours` hold, in the proportions of Table 1."""
         row = site_years().loc[self.name]
         real = row[list(CALL_TYPES)].astype(float)
-        total = round(hours * max(_FEWEST_CALLS_AN_HOUR, real.sum() / row["hours"]))
+        total = round(hours * max(self.fewest_calls_an_hour, real.sum() / row["hours"]))
         exact = real * total / real.sum()
         counts = exact.astype(int)
         counts[(exact - counts).nlargest(total - counts.sum()).index] += 1

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import soundfile
 from ..cache import cache_folder
 from ..errors import InputError, check_seed, require_choice
 from ..progress import progress
+from ..published import site_years
 from ..recordings.recording import SIMULATED_PREFIX
 from ..recordings.tables.raven import write_selections
 from ..storage import atomic, read_json, write_json
@@ -28,8 +30,7 @@ SIMULATION_VERSION = 1
 FORMAT_VERSION = 1
 MANIFEST = "simulation.json"
 DEFAULT_NAME = f"simulated-v{SIMULATION_VERSION}"
-DEFAULT_HOURS = 22.0
-PRESETS = ("site-years", "starter")
+PRESETS = {"site-years": 22.0, "full-size": 1880.0, "starter": 22.0}  # with their usual hours
 _HOURS = (0.1, 10_000)
 _FILES_A_YEAR, _FILE_S = 24, (90, 3600)
 
@@ -42,7 +43,7 @@ def default_data() -> Path:
 def simulate(
     out: str | os.PathLike[str],
     *,
-    hours: float = DEFAULT_HOURS,
+    hours: float | None = None,
     seed: int = 0,
     preset: str = "site-years",
 ) -> Path:
@@ -52,15 +53,18 @@ def simulate(
     ----------
     out : path
         A new or empty folder. One that already holds this very simulation is left as it is.
-    hours : float
-        The length of all recordings together, shared evenly between the site-years.
+    hours : float, optional
+        The length of all recordings together: 22, or 1,880 for "full-size", unless given.
     seed : int
         One seed gives one data set.
-    preset : {"site-years", "starter"}
-        The second is one block of far more varied files, which the starter model learns from.
+    preset : {"site-years", "full-size", "starter"}
+        The first shares the hours evenly, and gives every site-year a call a minute or more. The
+        second has the real library's hours and calls in each site-year, sparse ones included.
+        The third is one block of far more varied files, which the starter model learns from.
     """
     require_choice("preset", preset, PRESETS)
     out, seed = Path(out), check_seed(seed)
+    hours = PRESETS[preset] if hours is None else hours
     if not _HOURS[0] <= hours <= _HOURS[1]:
         raise InputError(f"hours must be from {_HOURS[0]} to {_HOURS[1]:,}, got {hours}.")
     settings: dict[str, Any] = {
@@ -68,7 +72,7 @@ def simulate(
         "hours": float(hours),
         "seed": seed,
     }
-    settings |= {} if preset == PRESETS[0] else {"preset": preset}
+    settings |= {} if preset == "site-years" else {"preset": preset}
     if _holds(out, settings):
         return out
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -109,7 +113,12 @@ def _scenes(preset: str, total_s: float, seed: int) -> Iterator[tuple[str, Slot,
         return
     for number, site in enumerate(progress(SITES, "Simulating", unit="site-year")):
         rng = np.random.default_rng([seed, number])
-        slots = _slots(site, total_s / len(SITES), rng)
+        site_s = total_s / len(SITES)
+        if preset == "full-size":
+            real_hours = site_years()["hours"]
+            site_s = total_s * real_hours[site.name] / real_hours.sum()
+            site = replace(site, fewest_calls_an_hour=0)  # noqa: PLW2901
+        slots = _slots(site, site_s, rng)
         for slot, calls in zip(slots, plan_calls(site, slots, rng), strict=True):
             yield site.name, slot, render(site, slot, calls, rng)
 
