@@ -4,6 +4,8 @@ channels:
   - conda-forge
 dependencies:
   - python>=3.11
+  - dask-core>=2024.1
+  - distributed>=2024.1
   - ipykernel>=6.17
   - keras>=3.4
   - matplotlib-base>=3.8

@@ -8,11 +8,12 @@ import sys
 from pathlib import Path
 
 import whalebench_nb as wb
-from whalebench_nb.benchmark.batch import run_batch
+from whalebench_nb.benchmark.jobs import run_benchmark
 from whalebench_nb.benchmark.pages import write_pages
 from whalebench_nb.benchmark.plan import make_plan
+from whalebench_nb.cluster import Cluster
 from whalebench_nb.labels import ALL_MERGES
-from whalebench_nb.provenance import THREAD_LIMITS, cores
+from whalebench_nb.threads import cores
 
 import colab
 
@@ -24,10 +25,8 @@ def train(data: Path | None) -> wb.Run:
     """Run the CNN's folds, once for each data set."""
     plan = make_plan(data, profile="quick", seed=0, merge=ALL_MERGES)
     name = f"{plan.dataset.name}-{plan.dataset.fingerprint[:8]}"
-    # Folds side by side on a thread each finish sooner than one at a time on all cores.
-    os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))
-    jobs = min(cores(), MOST_JOBS)
-    return run_batch(plan, ["cnn"], None, ROOT / "runs" / "book" / name, jobs=jobs)
+    run, cluster = ROOT / "runs" / "book" / name, Cluster(min(cores(), MOST_JOBS))
+    return run_benchmark(plan, ["cnn"], None, run, notebooks=True, cluster=cluster)
 
 
 def main() -> int:

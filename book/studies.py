@@ -2,7 +2,6 @@
 
 import argparse
 import hashlib
-import os
 import subprocess
 import sys
 import tempfile
@@ -17,7 +16,6 @@ import whalebench_nb as wb
 from whalebench_nb.benchmark.plan import open_data
 from whalebench_nb.detection.detector import open_detector
 from whalebench_nb.models.registry import BUILT_IN
-from whalebench_nb.provenance import THREAD_LIMITS
 from whalebench_nb.stored_results import current_commit, store_folds, store_result, stored_run
 from whalebench_nb.studies.faintness import recall_by_snr
 from whalebench_nb.studies.ingredients import ingredient_study
@@ -41,8 +39,7 @@ def benchmark(
     """
     options = ["--model", model, *([] if merge else ["--merge", "none"])]
     options += ["--seed", str(seed)] if seed else []
-    limits = [f"{one}={os.environ[one]}" for one in THREAD_LIMITS if one in os.environ]
-    shown = [*limits, "whalebench", "benchmark", *([f"REAL/{data}"] if data else []), *options]
+    shown = ["whalebench", "benchmark", *([f"REAL/{data}"] if data else []), *options]
     with tempfile.TemporaryDirectory() as out:
         arguments = ["benchmark", *([str(real / data)] if data else []), *options, "--out", out]
         started = time.perf_counter()

@@ -1,6 +1,5 @@
 """What software and hardware a result came from."""
 
-import os
 import platform
 import re
 from contextlib import suppress
@@ -8,8 +7,8 @@ from importlib import metadata
 from pathlib import Path
 
 from ._version import __version__
+from .threads import cores
 
-THREAD_LIMITS = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OPENBLAS_NUM_THREADS")
 _LIBRARIES = ("numpy", "scipy", "pandas", "soxr", "pillow", "tensorflow", "keras")
 
 
@@ -28,9 +27,4 @@ def hardware() -> str:
     with suppress(OSError):
         if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
             name = found[1]
-    return f"{name}, {cores()} cores"
-
-
-def cores() -> int:
-    """Return how many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return f"{name}, {cores()} core{'s' * (cores() > 1)}"

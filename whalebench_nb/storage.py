@@ -1,21 +1,24 @@
 """Writing files whole or not at all, and JSON files that carry their format's version."""
 
 import csv
+import errno
 import json
 import math
 import os
 import re
 import shutil
-import sys
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from .errors import InputError
 
 _RUNS = re.compile(r"\s*[=+@-]")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_ROWS_AT_ONCE = 20_000
 
 
 @contextmanager
@@ -27,36 +30,14 @@ def atomic(path: Path) -> Iterator[Path]:
     try:
         yield temporary
         temporary.replace(path)
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise OSError(error.errno, os.strerror(error.errno), str(path)) from None
     finally:
         if temporary.is_dir():
             shutil.rmtree(temporary)
         temporary.unlink(missing_ok=True)
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Have `folder` to oneself. The lock ends with the process, however that ends.
-
-    Windows and some network disks have no such locks, and go without.
-    """
-    folder.mkdir(parents=True, exist_ok=True)
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
-
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        with suppress(OSError):
-            try:
-                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(
-                    f"{folder}: another run is writing to it. Wait for that."
-                ) from None
-        yield
-    finally:
-        os.close(handle)
 
 
 def plain(value: Any) -> Any:
@@ -76,26 +57,44 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, str | int | None) else str(value)
 
 
-def write_json(path: Path, content: Mapping[str, Any], *, version: int) -> None:
-    """Write `content` as strict JSON, headed by its `format_version`."""
+def write_json(
+    path: Path, content: Mapping[str, Any], *, version: int, **lists: Iterable[Any]
+) -> None:
+    """Write `content` as strict JSON, headed by its `format_version`.
+
+    `lists` follow it with an item to a line, and are never in memory whole.
+    """
     text = json.dumps(plain({"format_version": version, **content}), indent=2)
-    with atomic(path) as temporary:
-        temporary.write_text(text + "\n", encoding="utf-8")
+    with atomic(path) as temporary, temporary.open("w", encoding="utf-8") as file:
+        file.write(text.removesuffix("\n}"))
+        for name, items in lists.items():
+            file.write(f',\n  "{name}": [')
+            for number, item in enumerate(items):
+                file.write(f"{',' * bool(number)}\n    {json.dumps(item, allow_nan=False)}")
+            file.write("\n  ]")
+        file.write("\n}\n")
 
 
-def write_csv(path: Path, table: Any) -> None:
-    """Write a DataFrame, with an apostrophe before any text that a spreadsheet would run."""
+def write_csv(path: Path, table: Any, dress: Callable[[Any], Any] = lambda rows: rows) -> None:
+    """Write a DataFrame, with an apostrophe before any text that a spreadsheet would run.
+
+    `dress` is applied to some rows at a time, which keeps the text of a long table out of memory.
+    """
 
     def inert(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and _RUNS.match(cell) else cell
 
-    texts = table.select_dtypes(exclude=["number", "bool"])
-    safe = table.assign(**{name: texts[name].map(inert) for name in texts}).rename(columns=inert)
+    texts = table.select_dtypes(exclude=["number", "bool", "datetimetz"])
+    cells = {name: texts[name].unique() for name in texts}
+    guarded = [name for name in cells if any(inert(cell) is not cell for cell in cells[name])]
     # A spreadsheet may part cells at semicolons and tabs too, but not within quotation marks.
-    risky = any(re.search(r"[;\t\r]", str(cell)) for cell in {*table, *texts.to_numpy().flat})
-    quoting = csv.QUOTE_NONNUMERIC if risky else None
-    with atomic(path) as temporary:
-        safe.to_csv(temporary, index=False, lineterminator="\n", quoting=quoting)
+    risky = any(re.search(r"[;\t\r]", str(cell)) for cell in chain(table, *cells.values()))
+    options = {"lineterminator": "\n", "quoting": csv.QUOTE_NONNUMERIC if risky else None}
+    with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        for first in range(0, max(1, len(table)), _ROWS_AT_ONCE):
+            rows = table.iloc[first : first + _ROWS_AT_ONCE]
+            rows = dress(rows.assign(**{name: rows[name].map(inert) for name in guarded}))
+            rows.rename(columns=inert).to_csv(file, index=False, header=not first, **options)
 
 
 def without_guard(cell: str) -> str:
@@ -103,21 +102,35 @@ def without_guard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _RUNS.match(cell, 1) else cell
 
 
-def read_json(path: Path, *, version: int, keys: tuple[str, ...] = ()) -> dict[str, Any]:
-    """Read a JSON file of format `version` or older, which must hold `keys`."""
+def read_json(
+    path: Path,
+    *,
+    version: int,
+    keys: tuple[str, ...] = (),
+    each: Callable[[dict[str, Any]], Any] | None = None,
+) -> dict[str, Any]:
+    """Read a JSON file of format `version` or older, which must hold `keys`.
+
+    `each` may replace any object within it by something smaller, as soon as that is read.
+    """
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(path.read_text("utf-8-sig"), object_hook=each)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
     except ValueError as error:
         raise InputError(f"{path}: damaged, not valid JSON ({error}).") from None
     if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
         raise InputError(f"{path}: not written by whalebench, as it has no format_version.")
-    if content["format_version"] > version:
-        raise InputError(
-            f"{path}: format version {content['format_version']} is newer than this whalebench "
-            f"reads ({version}). Upgrade whalebench."
-        )
+    check_version(path, content["format_version"], version)
     if missing := [key for key in keys if key not in content]:
         raise InputError(f"{path}: damaged, it lacks {', '.join(missing)}.")
     return content
+
+
+def check_version(path: Path, found: int, version: int) -> None:
+    """Refuse a file that a later release wrote in a format of its own."""
+    if found > version:
+        raise InputError(
+            f"{path}: format version {found} is newer than this whalebench reads ({version}). "
+            "Upgrade whalebench."
+        )

@@ -8,7 +8,7 @@ import papermill
 import pytest
 
 import whalebench_nb as wb
-from whalebench_nb.benchmark.batch import run_batch
+from whalebench_nb.benchmark.jobs import run_benchmark
 from whalebench_nb.benchmark.notebook import PARAMETERS, TEMPLATE, execute
 from whalebench_nb.benchmark.pages import write_pages
 from whalebench_nb.benchmark.plan import make_plan
@@ -19,7 +19,7 @@ from support import snapshot
 
 def batch(data, run, model):
     plan = make_plan(data, profile="quick", seed=7, merge=ALL_MERGES)
-    return run_batch(plan, [model], ["east"], run)
+    return run_benchmark(plan, [model], ["east"], run, notebooks=True)
 
 
 def plain_papermill(folder, **parameters):

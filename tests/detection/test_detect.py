@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import whalebench_nb as wb
 from whalebench_nb.detection import scanning
-from whalebench_nb.storage import locked
+from whalebench_nb.locks import locked
 
 from support import Listener, snapshot, write_harp, write_recording
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from whalebench_nb.provenance import THREAD_LIMITS, cores
+from whalebench_nb.threads import cores
 
 import colab
 
@@ -82,7 +82,7 @@ class Runtime:
         (work := self.folder / "work" / name).mkdir(parents=True)
         hidden = ("PYTHONPATH", "WHALEBENCH_RUN", "WHALEBENCH_DATA", "MPLBACKEND")
         environment = {key: value for key, value in os.environ.items() if key not in hidden}
-        environment |= {"JUPYTER_PATH": str(self.folder)} | dict.fromkeys(THREAD_LIMITS, "1")
+        environment |= {"JUPYTER_PATH": str(self.folder), "OPENBLAS_NUM_THREADS": "1"}
         executed, started = work.with_suffix(".ipynb"), time.perf_counter()
         command = [sys.executable, "-m", "papermill", "-k", "colab", notebook, executed]
         done = subprocess.run(

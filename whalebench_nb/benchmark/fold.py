@@ -18,6 +18,7 @@ from .description import describe
 
 FORMAT_VERSION = 1
 RECORD, SCORES, MODEL, NOTEBOOK = "fold.json", "scores.parquet", "model", "fold.ipynb"
+_ANEW = "Delete this fold's folder, and the same command runs it anew."
 _KEYS = (
     "model", "block", "settings", "data", "classes", "metrics", "confusion", "checks", "training",
     "history", "files", "timings", "versions",
@@ -125,11 +126,23 @@ class Fold:
 def read_fold(folder: Path, model: Model | None = None) -> Fold:
     """Open a stored fold. Its scores and its model are read when they are first used."""
     record = read_json(folder / RECORD, version=FORMAT_VERSION, keys=_KEYS)
+    load = cache(lambda: load_model(folder / MODEL, model=model))
+    fold = Fold(record, folder, lambda: _read_scores(folder), load)
+    try:
+        _ = repr(fold), fold.describe(), record["data"]["fingerprint"]
+        _ = [record["settings"][name] for name in ("merge", "model")]
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise InputError(f"{folder / RECORD}: damaged. {_ANEW}") from None
+    return fold
 
-    def read_scores() -> pd.DataFrame:
-        try:
-            return pd.read_parquet(folder / SCORES)
-        except (OSError, ValueError):
-            raise InputError(f"{folder / SCORES}: missing or damaged.") from None
 
-    return Fold(record, folder, read_scores, cache(lambda: load_model(folder / MODEL, model=model)))
+def check_whole(folder: Path) -> None:
+    """Raise an `InputError` if a finished fold has since lost its scores."""
+    _read_scores(folder)
+
+
+def _read_scores(folder: Path) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(folder / SCORES)
+    except (OSError, ValueError):
+        raise InputError(f"{folder / SCORES}: missing or damaged. {_ANEW}") from None

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..errors import InputError, require_choice
 from ..labels import ALL_MERGES
+from ..locks import locked, remove_leftovers
 from ..published import site_years
 from ..recordings.library import site_year_of
 from ..storage import write_csv
@@ -139,11 +140,14 @@ def load_run(path: str | os.PathLike[str]) -> Run:
     return Run(path, folds)
 
 
-def check_compatible(path: Path, plan: Plan, model_name: str, settings: dict[str, Any]) -> None:
+def check_compatible(
+    path: Path, plan: Plan, model_name: str | None = None, settings: dict[str, Any] | None = None
+) -> None:
     """Refuse a folder that holds folds of other data, settings or seed."""
     existing = next(one for one in (path, *path.absolute().parents) if one.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(f"{path}: cannot be written, as {existing} is no writable folder.")
+    settings = settings or {"profile": plan.profile, "seed": plan.seed, "merge": plan.merge}
     wanted = _identity({"settings": settings, "data": {"fingerprint": plan.dataset.fingerprint}})
     for fold in finished_folds(path):
         change = _difference(wanted, _identity(fold.record))
@@ -158,10 +162,9 @@ def check_compatible(path: Path, plan: Plan, model_name: str, settings: dict[str
 
 def write_results(path: Path) -> None:
     """Bring `results.csv` up to date with the folds, also those that other jobs just finished."""
-    written = 0
-    while len(folds := finished_folds(path)) != written:
-        write_csv(path / RESULTS, Run(path, folds).results)
-        written = len(folds)
+    with locked(path, wait=True):
+        remove_leftovers(path, RESULTS)
+        write_csv(path / RESULTS, Run(path, finished_folds(path)).results)
 
 
 def finished_folds(path: Path) -> list[Fold]:

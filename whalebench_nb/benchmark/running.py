@@ -4,18 +4,20 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterable, Sequence
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from ..cache import caching
 from ..errors import InputError, warn
 from ..labels import ALL_MERGES
+from ..locks import locked, remove_leftovers
 from ..models import Model, make_model
+from ..models.checkpoint import resumable
 from ..models.folder import save_model
 from ..models.interface import describe_fit, history_of, optional_dict
-from ..models.network import Network
+from ..models.network import Network, map_with
 from ..models.registry import BUILT_IN
 from ..progress import progress
 from ..provenance import hardware, library_versions
@@ -24,10 +26,20 @@ from ..storage import atomic, plain, write_json
 from .description import ALL_ALIKE
 from .detections import Detections
 from .evaluation import evaluate
-from .fold import FORMAT_VERSION, MODEL, RECORD, SCORES, Fold, fold_folder, is_finished, read_fold
+from .fold import (
+    FORMAT_VERSION,
+    MODEL,
+    RECORD,
+    SCORES,
+    Fold,
+    check_whole,
+    fold_folder,
+    is_finished,
+    read_fold,
+)
 from .plan import Data, Plan, as_path, make_plan
 from .predictions import predict_windows
-from .run_folder import Run, check_compatible, finished_folds, load_run, write_results
+from .run_folder import check_compatible, finished_folds, write_results
 
 _LATEST_FIT: dict[int, object] = {}
 
@@ -75,16 +87,6 @@ def run_fold(
     return _run_or_resume(plan, made, block, run)
 
 
-def run_benchmark(
-    plan: Plan, models: Sequence[str | Model], blocks: Sequence[str] | None, run: Path
-) -> Run:
-    """Run each model with each of `blocks` held out, or with every block, and store the folds."""
-    folds = list(product(models, check_folds(plan, models, blocks, run)))
-    for model, block in progress(folds, "Folds", unit="fold"):
-        _run_or_resume(plan, _as_begun(make_model(model), run), block, run)
-    return load_run(run)
-
-
 def check_folds(
     plan: Plan, models: Sequence[str | Model], blocks: Sequence[str] | None, run: Path | None
 ) -> list[str]:
@@ -102,6 +104,8 @@ def check_folds(
                 raise InputError(f"The model {model.name!r} cannot be stored: no {missing[0]}().")
             check_compatible(run, plan, model.name, plan.settings(_as_begun(model, run)))
             finished = [one for one in chosen if is_finished(fold_folder(run, model.name, one))]
+            for block in finished:
+                check_whole(fold_folder(run, model.name, block))
             if finished and model.name not in BUILT_IN and not isinstance(model, Detections):
                 warn(  # since its code may have changed
                     f"{run / model.name}: finished earlier, and not run again: "
@@ -119,19 +123,29 @@ def _as_begun(model: Model, run: Path) -> Model:
     return model
 
 
+def resume_fold(plan: Plan, model: str | Model, block: str, run: Path) -> None:
+    """Run one checked fold into a run folder, with the recipes that the run began on."""
+    _run_or_resume(plan, _as_begun(make_model(model), run), block, run)
+
+
 def _run_or_resume(plan: Plan, model: Model, block: str, run: Path | None) -> Fold:
     """Run one checked fold, or read it back if it is finished."""
     if run is None:
         return _train_and_test(plan, model, *plan.split(block), None)
-    folder = fold_folder(run, model.name, block)
-    if is_finished(folder):
-        fold = read_fold(folder, model)
-    else:
-        training, held_out = plan.split(block)
-        fold = _train_and_test(plan, model, training, held_out, folder)
-        # Another job may have claimed the folder meanwhile.
-        check_compatible(run, plan, model.name, fold.record["settings"])
-        _store(fold, folder, training)
+    folder, settings = fold_folder(run, model.name, block), plan.settings(model)
+    with locked(folder, wait=True, waiting=f"note: waiting for the job that is running {folder}."):
+        # Another job may claim the run for other settings, at any time until a fold is stored.
+        check_compatible(run, plan, model.name, settings)
+        if is_finished(folder):
+            fold = read_fold(folder, model)
+        else:
+            remove_leftovers(folder, MODEL, SCORES, RECORD)
+            training, held_out = plan.split(block)
+            with resumable(folder / MODEL, (plan.dataset.fingerprint, block, settings)):
+                fold = _train_and_test(plan, model, training, held_out, folder)
+                with locked(run, wait=True):
+                    check_compatible(run, plan, model.name, settings)
+                    _store(fold, folder, training)
     write_results(run)
     return fold
 
@@ -149,12 +163,13 @@ def _train_and_test(
     settings = plan.settings(model)  # before `fit`, as when a run is resumed
     get_model = _while_not_refitted(model, folder)
     started = time.perf_counter()
-    model.fit(training, classes=list(classes), profile=plan.profile, seed=plan.seed)
-    fitted = time.perf_counter()
-    check_fitted(model, plan.classes)
-    files = progress(held_out, f"Scoring {block}", unit="file")
-    scores = pd.concat([predict_windows(model, one, plan.classes) for one in files])
-    scores = scores.reset_index(drop=True)
+    with caching():
+        model.fit(training, classes=list(classes), profile=plan.profile, seed=plan.seed)
+        fitted = time.perf_counter()
+        check_fitted(model, plan.classes)
+        tables = map_with(model)(lambda one: predict_windows(model, one, plan.classes), held_out)
+        shown = progress(tables, f"Scoring {block}", unit="file", total=len(held_out))
+        scores = pd.concat(list(shown), ignore_index=True)
     timings = {"fit_s": fitted - started, "score_s": time.perf_counter() - fitted}
 
     dataset = plan.dataset

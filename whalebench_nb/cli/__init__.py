@@ -3,10 +3,13 @@
 Each command imports what it needs when it runs, so that `--help` is quick.
 """
 
+import errno
+import os
 import warnings
 
 from ..errors import InputError, InputWarning
 from ..progress import say
+from ..threads import cores
 from . import benchmarking, detecting, scoring  # noqa: F401 (each adds its commands)
 from .options import app
 from .output import BAD_INPUT, show_warning
@@ -18,14 +21,13 @@ def main(args: list[str] | None = None) -> None:
         warnings.simplefilter("always", InputWarning)
         warnings.showwarning = show_warning
         try:
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", str(cores()))  # before numpy starts
             app(args, prog_name="whalebench")
         except InputError as error:
             say(f"error: {error}")
             raise SystemExit(BAD_INPUT) from None
         except OSError as error:
-            say(
-                f"error: {error.filename}: {error.strerror}."
-                if error.filename
-                else f"error: {error}"
-            )
+            cause = f"{error.filename}: {error.strerror}." if error.filename else error
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            say(f"error: {cause}{' Make room, and run the command again.' * is_full}")
             raise SystemExit(BAD_INPUT) from None

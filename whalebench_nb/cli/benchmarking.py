@@ -18,10 +18,13 @@ from .options import (
     Merge,
     Profile,
     Reviewed,
+    Scheduler,
     Seed,
     TimeFormat,
     Timezone,
+    Workers,
     app,
+    cluster_of,
 )
 
 
@@ -128,19 +131,20 @@ def benchmark(
     reviewed: Reviewed = None,
     time_format: TimeFormat = None,
     timezone: Timezone = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
     """Hold out each block in turn, train on the rest, and print Table 5."""
-    from ..benchmark.batch import run_batch
     from ..benchmark.detections import Detections, from_option
+    from ..benchmark.jobs import run_benchmark
     from ..benchmark.plan import make_plan, open_data
-    from ..benchmark.running import run_benchmark
     from ..recordings.inspection import list_notes
     from ..recordings.problems import failures_among
 
     models: list[str | Detections] = list(dict.fromkeys(model or ([] if detections else ["cnn"])))
     models += map(from_option, dict.fromkeys(detections or []))
-    run_folds = run_batch if context.info_name == "batch" else run_benchmark
+    notebooks, cluster = context.info_name == "batch", cluster_of(workers, scheduler)
     with output.results_only():
         dataset = open_data(
             data,
@@ -152,9 +156,26 @@ def benchmark(
             timezone=timezone,
         )
         plan = make_plan(dataset, profile=profile, seed=seed, merge=merge)
-        run = run_folds(plan, models, test, out)
+        run = run_benchmark(plan, models, test, out, notebooks=notebooks, cluster=cluster)
     for note in list_notes(dataset):
         say(f"note: {note}")
     failures = failures_among(dataset.problems)
     output.print_run(run, failures, as_json=as_json)
     output.end_with(failures)
+
+
+@app.command(cls=ListsItsOptions)
+def cache(
+    clear: Annotated[bool, typer.Option("--clear", help="Delete them.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Say where the decoded audio and features that folds share are kept, and their size."""
+    from ..cache import arrays_folder, cached_bytes, clear_cache, limit_bytes
+
+    if clear:
+        clear_cache()
+    folder, size, limit = arrays_folder(), cached_bytes(), limit_bytes()
+    if as_json:
+        output.print_json({"path": folder, "bytes": size, "limit_bytes": round(limit)})
+    else:
+        print(f"{folder}: {size / 1e9:.2f} GB, of at most {limit / 1e9:g}.")

@@ -17,10 +17,13 @@ from .options import (
     Merge,
     Profile,
     Reviewed,
+    Scheduler,
     Seed,
     TimeFormat,
     Timezone,
+    Workers,
     app,
+    cluster_of,
 )
 
 if TYPE_CHECKING:
@@ -96,6 +99,8 @@ def detect(
     channel: Channel = 1,
     time_format: TimeFormat = None,
     timezone: Timezone = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
     """Scan recordings, keep the raw scores, and write calls, presence and a report."""
@@ -104,8 +109,9 @@ def detect(
     from ..recordings import Reading
 
     reading = Reading(channel, time_format=time_format, timezone=timezone)
+    cluster = cluster_of(workers, scheduler)
     with output.results_only():
-        outcome = run_detection(audio, model, out, reading, module)
+        outcome = run_detection(audio, model, out, reading, module, cluster)
     for note in outcome.notes:
         warn(note)
     scan = outcome.scan

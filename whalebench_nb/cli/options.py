@@ -1,13 +1,16 @@
 """The program, and the options that several of its commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
 from .._version import __version__
 from ..errors import require_choice
+
+if TYPE_CHECKING:
+    from ..cluster import Cluster
 
 app = typer.Typer(
     add_completion=False,
@@ -43,6 +46,19 @@ EVERY_MERGE = "20Hz20Plus,ABZ,DDswp"
 Timezone = Annotated[
     str | None, typer.Option(metavar="ZONE", help="The recorder's clock, such as UTC-5.")
 ]
+Workers = Annotated[
+    int | None, typer.Option(metavar="N", help="Share the work among N processes, with Dask.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Or among a running Dask cluster's workers.")
+]
+
+
+def cluster_of(workers: int | None, scheduler: str | None) -> "Cluster | None":
+    """Return the cluster that the two options name, if they do."""
+    from ..cluster import Cluster
+
+    return None if workers is None and scheduler is None else Cluster(workers, scheduler)
 
 
 class ListsItsOptions(TyperCommand):

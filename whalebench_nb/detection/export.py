@@ -1,8 +1,5 @@
-"""Writes a run's calls for other programs, and never over a file that someone has changed since."""
+"""Writes a run's calls for other programs."""
 
-import hashlib
-import shutil
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -16,14 +13,13 @@ from ..recordings.library import BIODCASE_LABELS, SUBMISSION_LABELS, site_year_o
 from ..recordings.problems import some_of
 from ..recordings.tables.audacity import write_audacity
 from ..recordings.tables.raven import write_selections
-from ..storage import locked, read_json, write_csv, write_json
+from ..storage import write_csv
 from .files import ScannedFile
+from .publishing import publish
 from .results import RESULTS, as_iso, write_results
 from .review import SAMPLE_COLUMNS, draw_sample
 from .scan import Scan
 
-FORMAT_VERSION = 1
-RECORD = "export.json"
 _RAVEN = {
     "score": "Score",
     "mean_score": "Mean Score",
@@ -73,61 +69,21 @@ def _write(job: Export, form: str, writer: Callable[[Export, Path], None]) -> Ex
     is_own = job.folder.resolve() == job.scan.path.resolve()
     if is_own and form != "csv":
         raise InputError(f"{job.folder}: is the run's own folder. Name another for {form}.")
-    with locked(job.folder), tempfile.TemporaryDirectory(prefix=".", dir=job.folder) as draft:
-        writer(job, Path(draft))
-        written = (one for one in sorted(Path(draft).rglob("*")) if one.is_file())
-        hashes = {one.relative_to(draft).as_posix(): _hash(one) for one in written}
-        earlier = _earlier(job.folder)
-        # The run's own tables are derived, and `detect` writes them anew each time.
-        free = RESULTS if is_own else ()
-        for name in [name for name in hashes if name not in free and (job.folder / name).exists()]:
-            if _hash(job.folder / name) not in (earlier.get(name), hashes[name]):
-                raise InputError(
-                    f"{job.folder / name}: has been edited, or is no export, so nothing is written "
-                    "over it. Move it, or name another folder with --out."
-                )
-        homes = {Path(one.path).parent for one in job.scan.files}
-        if form != "csv" and not homes.isdisjoint(
-            (job.folder / one).absolute().parent for one in hashes
-        ):
-            raise InputError(
-                f"{job.folder}: beside the audio, detections would pass for annotations."
-            )
-        for name, written_as in earlier.items():  # of a recording that has since been renamed
-            is_stale = name not in hashes and name.endswith(_BY_FILE.get(form, ()))
-            path = job.folder / name
-            if is_stale and ".." not in path.parts and path.is_file() and _hash(path) == written_as:
-                path.unlink()
-        for name in hashes:
-            (job.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(Path(draft, name), job.folder / name)
-        job.files = list(hashes)
-        record = {
+    job.files = publish(
+        job.folder,
+        lambda draft: writer(job, draft),
+        lambda: {
             "notice": job.scan.notice,
             "model": job.scan.model_name,
             "format": form,
             "rules": {name: vars(rule) for name, rule in job.rules.items()},
             "calls": len(job.calls),
-            "files": {
-                name: one
-                for name, one in (earlier | hashes).items()
-                if (job.folder / name).exists()
-            },
-        }
-        write_json(job.folder / RECORD, record, version=FORMAT_VERSION)
+        },
+        derived=RESULTS if is_own else (),
+        stale_suffix=_BY_FILE.get(form),
+        avoid=() if form == "csv" else {Path(one.path).parent for one in job.scan.files},
+    )
     return job
-
-
-def _earlier(folder: Path) -> dict[str, str]:
-    if not (folder / RECORD).exists():
-        return {}
-    files = read_json(folder / RECORD, version=FORMAT_VERSION, keys=("files",))["files"]
-    return dict(files) if isinstance(files, dict) else {}
-
-
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def _csv(job: Export, folder: Path) -> None:

@@ -14,7 +14,7 @@ from ..recordings.tables.timing import CLOCKS_AGREE_S
 _SAMPLED = 2**16  # bytes
 
 
-@dataclass
+@dataclass(slots=True)
 class ScannedFile:
     """One recording's outcome: "scanned", or "failed".
 

@@ -1,8 +1,11 @@
 """Finds the recordings to scan, and gives each its deployment and its name."""
 
 import os
+import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from ..errors import InputError
@@ -11,18 +14,21 @@ from ..recordings.layouts import AUDIO_TO_CONVERT, walk
 from ..recordings.problems import Problem, unreadable_name
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Input:
-    """An audio file: where it is, the folder of its deployment, and its path within the input."""
+    """An audio file: where it is, the folder of its deployment, and its path within the input.
 
-    path: Path
-    home: Path
+    These are text, as an archive's hundreds of thousands of `Path`s would fill the memory.
+    """
+
+    path: str
+    home: str
     file: str
 
 
 def find_inputs(given: Sequence[Path], problems: list[Problem]) -> list[Input]:
     """Return each audio file once, in order. A folder directly under an input is a deployment."""
-    found: dict[Path, Input] = {}
+    found: dict[str, Input] = {}
     for root in given:
         if message := unreadable_name(root.absolute()):
             raise InputError(message)
@@ -44,29 +50,35 @@ def _under(root: Path, problems: list[Problem]) -> Iterator[Input]:
         if suffix in AUDIO_TO_CONVERT:
             problems.append(Problem(f"{path}: {AUDIO_TO_CONVERT[suffix]}"))
         elif not is_folder:
-            yield Input(path, path.parent, path.name)
+            yield Input(str(path), str(path.parent), path.name)
         elif suffix in AUDIO_SUFFIXES:
             parts = path.relative_to(root).parts
-            yield Input(path, root / parts[0] if len(parts) > 1 else root, "/".join(parts))
+            home = sys.intern(str(root / parts[0] if len(parts) > 1 else root))
+            yield Input(str(path), home, "/".join(parts))
 
 
-def name_deployments(homes: Sequence[Path], earlier: Mapping[Path, str]) -> dict[Path, str]:
+def name_deployments(homes: Sequence[str], earlier: Mapping[str, str]) -> dict[str, str]:
     """Name each folder after itself, with as many of its parents as keep it apart from others.
 
     A folder keeps its `earlier` name.
     """
-    names = dict(earlier)
-    new = [home for home in dict.fromkeys(homes) if home not in names]
+    names, taken = dict(earlier), {name.casefold() for name in earlier.values()}
+    new = {home: Path(home).parts for home in dict.fromkeys(homes) if home not in names}
 
-    def tail(home: Path, count: int) -> str:
-        return "/".join(home.parts[1:][-count:]) or "audio"
+    def tail(parts: Sequence[str], count: int) -> str:
+        return "/".join(parts[1:][-count:]) or "audio"
 
-    for home in new:
-        for count in range(1, len(home.parts) + 1):
-            rivals = [*names.values(), *(tail(other, count) for other in new if other != home)]
-            if (name := tail(home, count)).casefold() not in map(str.casefold, rivals):
+    @cache
+    def tails(count: int) -> Counter[str]:
+        return Counter(tail(parts, count).casefold() for parts in new.values())
+
+    for home, parts in new.items():
+        for count in range(1, len(parts) + 1):
+            name = tail(parts, count)
+            if name.casefold() not in taken and tails(count)[name.casefold()] == 1:
                 break
         else:
             name = f"{name}-{len(names) + 1}"
         names[home] = name
+        taken.add(name.casefold())
     return names

@@ -14,12 +14,13 @@ from ..benchmark.plan import Data, open_checked
 from ..errors import InputError, warn
 from ..events import Boxes, CallRule
 from ..labels import EXCLUDED, MERGES, UNSURE, class_of, classes_in
+from ..locks import locked
 from ..metrics.events import check_iou, event_confusion
 from ..metrics.matching import match_best, overlapping, precision_recall_f
 from ..progress import say
 from ..recordings import Dataset, Recording
 from ..recordings.problems import some_of
-from ..storage import atomic, locked, write_csv
+from ..storage import atomic, write_csv
 from .files import alike_for, content_of
 from .rules import SAVED, save_rules
 

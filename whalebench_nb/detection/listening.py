@@ -1,6 +1,7 @@
 """Scans one file, or the join of two, into raw scores."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from ..errors import InputError
 from ..models import Model
 from ..recordings.audio import AudioStream, probe_audio, read_spans
+from ..threads import ahead
 from ..windows import HOP_S, RATE, to_samples
 from .files import ScannedFile
 from .raw import writing_raw
@@ -18,6 +20,7 @@ from .scanning import Samples, scan_audio
 from .spectra import Spectra
 
 JOIN_HEARD_S = 30  # on either side of a join
+_PIECE_S, _PIECES_AHEAD = 600, 12  # so that reading goes on while the model scores a chunk
 
 
 def scan_file(
@@ -27,9 +30,10 @@ def scan_file(
     claimed, stream = probe_audio(path), AudioStream(path, channel)
 
     def blocks() -> Iterator[Samples]:
-        for block in stream:
-            yield block
-            advance(len(block) / max(1, claimed.n_samples))
+        with closing(ahead(_gathered(stream), _PIECES_AHEAD)) as pieces:
+            for piece in pieces:
+                yield piece
+                advance(len(piece) / max(1, claimed.n_samples))
 
     edges = to_samples([one.offset_s for one in claimed.stretches[1:]]).tolist()
     with writing_raw(target) as raw:
@@ -53,6 +57,18 @@ def scan_file(
     return raw.about
 
 
+def _gathered(blocks: Iterable[Samples]) -> Iterator[Samples]:
+    """Join the blocks into pieces: at a high rate, each is only seconds long."""
+    held, count = [], 0
+    for block in blocks:
+        held.append(block)
+        if (count := count + len(block)) >= _PIECE_S * RATE:
+            yield np.concatenate(held)
+            held, count = [], 0
+    if count:
+        yield np.concatenate(held)
+
+
 def _by_stretch(blocks: Iterable[Samples], edges: list[int]) -> Iterator[tuple[int, Samples]]:
     """Cut the blocks at the gaps of a HARP file, and number the stretches."""
     at = 0
@@ -65,7 +81,7 @@ def _by_stretch(blocks: Iterable[Samples], edges: list[int]) -> Iterator[tuple[i
 
 def scan_join(
     model: Model, earlier: ScannedFile, later: ScannedFile, channel: int, target: Path
-) -> None:
+) -> dict[str, Any]:
     """Score the end of one file and the start of the next as one, timed from the join.
 
     Each file keeps the scores that it has alone, so a new neighbour costs only this.
@@ -81,3 +97,4 @@ def scan_join(
             raw.add_scores(scores)
         for part in raw.about["parts"]:
             part["start_s"] += from_s - earlier.duration_s
+    return raw.about

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from ..models import Scores
-from ..storage import atomic, plain
+from ..storage import atomic, check_version, plain
 
 FORMAT_VERSION = 1
 FOLDER, _ABOUT = "raw", "about.json"
@@ -59,15 +59,24 @@ def finished_raw(path: Path) -> dict[str, Any] | None:
     """Return what a raw file says of itself, unless it is missing or damaged."""
     try:
         with zipfile.ZipFile(path) as archive:
-            return None if archive.testzip() else dict(json.loads(archive.read(_ABOUT)))
+            return None if archive.testzip() else _about(archive, path)
+    except InputError:
+        raise
     except (OSError, *_DAMAGE):
         return None
+
+
+def keep_only(folder: Path, keys: Collection[str]) -> None:
+    """Delete the raw scores that are of no file any more, and what killed writers left."""
+    for path in (folder / FOLDER).glob("*/*.npz"):
+        if path.stem not in keys:
+            path.unlink(missing_ok=True)
 
 
 def read_scores(path: Path) -> Iterator[tuple[int, Scores]]:
     """Yield each part, with the number of its stretch."""
     with _reading(path) as archive:
-        for number, part in enumerate(json.loads(archive.read(_ABOUT))["parts"]):
+        for number, part in enumerate(_about(archive, path)["parts"]):
             values = _array(archive, f"values{number}")
             scores = Scores(part["start_s"], part["hop_s"], part["span_s"], values)
             if f"bands{number}.npy" in archive.NameToInfo:
@@ -81,6 +90,12 @@ def read_spectra(path: Path, stretch: int) -> NDArray[Any]:
         return _array(archive, f"spectra{stretch}")
 
 
+def _about(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
+    about = dict(json.loads(archive.read(_ABOUT)))
+    check_version(path, about["format_version"], FORMAT_VERSION)
+    return about
+
+
 def _array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
     with archive.open(f"{name}.npy") as member:
         return np.lib.format.read_array(member, allow_pickle=False)
@@ -91,6 +106,8 @@ def _reading(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
             yield archive
+    except InputError:
+        raise
     except (OSError, *_DAMAGE):
         what = "missing or damaged. Run `whalebench detect` again, which redoes only that"
         raise InputError(f"{path}: these raw scores are {what}.") from None

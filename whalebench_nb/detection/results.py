@@ -28,9 +28,12 @@ def write_results(
         DAILY: scan.presence(calls, by="day"),
     }
     for name, table in tables.items():
-        times = {column: as_iso(table[column]) for column in table if column.endswith("_utc")}
-        write_csv(folder / name, table.assign(**times))
+        write_csv(folder / name, table, _with_iso_times)
     write_report(scan, rules, calls, summarise(scan, calls), folder / REPORT)
+
+
+def _with_iso_times(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.assign(**{name: as_iso(rows[name]) for name in rows if name.endswith("_utc")})
 
 
 def as_iso(times: pd.Series, unit: Literal["ms", "us"] = "ms") -> Any:
@@ -43,7 +46,15 @@ def summarise(scan: Scan, calls: pd.DataFrame) -> pd.DataFrame:
     """Return each deployment's files, hours and calls. A class that it cannot hold is NaN."""
     stretches = scan.timeline.stretches.groupby("deployment")
     sizes = {"files": stretches["number"].nunique(), "hours": stretches["length_s"].sum() / 3600}
-    counts = scan.presence(calls, by="day").groupby(["deployment", "label"])["calls"].sum()
-    by_class = counts.unstack().reindex(index=sizes["files"].index, columns=scan.model["classes"])
-    whole = by_class.fillna(0).astype(int).astype(object).mask(by_class.isna())
-    return pd.concat([pd.DataFrame(sizes), whole], axis=1)
+    counts = calls.groupby(["deployment", "label"]).size()
+    rows = {
+        deployment: {
+            name: int(counts.get((deployment, name), 0))
+            for rate in rates
+            for name in scan.audible(rate)
+        }
+        for deployment, rates in stretches["rate"].unique().items()
+    }
+    index, classes = sizes["files"].index, scan.model["classes"]
+    by_class = pd.DataFrame(list(rows.values()), index, classes, dtype=object)
+    return pd.concat([pd.DataFrame(sizes), by_class], axis=1)

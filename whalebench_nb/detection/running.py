@@ -4,8 +4,10 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +16,23 @@ import pandas as pd
 import soundfile
 from numpy.typing import NDArray
 
+from ..cluster import Cluster
 from ..errors import InputError, warn
 from ..features.conditioning import check_samples
+from ..locks import locked, remove_leftovers
 from ..progress import progress, say
 from ..recordings import Reading
 from ..recordings.clock import Clock
 from ..recordings.problems import Problem, some_of
-from ..storage import locked
 from ..windows import RATE, WINDOW_S
 from .detector import Detector, ModelChoice, open_detector
 from .export import export
 from .files import ScannedFile, back_to_back, content_of, key_of
 from .inputs import Input, find_inputs, name_deployments
-from .listening import scan_file, scan_join
-from .raw import FOLDER, finished_raw, raw_path
+from .raw import FOLDER, finished_raw, keep_only, raw_path
 from .results import RESULTS
 from .scan import COLUMNS, RECORD, Scan, read_scan
+from .sharing import Listeners
 
 Audio = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | NDArray[Any]
 _clock = cache(Clock)
@@ -103,26 +106,28 @@ def run_detection(
     folder: Path,
     reading: Reading,
     module: str | None = None,
+    cluster: Cluster | None = None,
 ) -> Outcome:
     """Bring the raw scores and `run.json` of `folder` up to date with the audio in `paths`."""
     unread: list[Problem] = []
     inputs = find_inputs(paths, unread)
     is_new, existed = _check_free(folder), folder.exists()
     detector = open_detector(model, module)
-    with locked(folder):
+    with cluster.connect() if cluster else nullcontext() as workers, locked(folder):
         before = _claim(folder, detector, reading)
+        remove_leftovers(folder, RECORD)
+        listeners = Listeners(detector, folder, reading.channel, workers, model, module)
         outcome = Outcome(replace(before, files=[], unread=[one.message for one in unread]))
-        _scan_all(inputs, before, detector, reading, outcome)
+        _scan_all(inputs, before, listeners, reading, outcome)
+        del inputs, before
         scan = outcome.scan
         if is_new and not any(one.raw for one in scan.files):
             shutil.rmtree(folder / FOLDER if existed else folder, ignore_errors=True)
             (folder / RECORD).unlink(missing_ok=True)
             raise InputError("\n  ".join(scan.failures[:20]))
-        _join_all(scan, detector)
+        _join_all(scan, listeners)
         scan.store()
-        kept = {raw_path(folder, key) for one in scan.files for key in (one.raw, one.join) if key}
-        for stale in set((folder / FOLDER).glob("*/*.npz")) - kept:
-            stale.unlink()
+        keep_only(folder, {key for one in scan.files for key in (one.raw, one.join) if key})
     outcome.notes += _remarks(scan, reading)
     return outcome
 
@@ -156,25 +161,30 @@ def _claim(folder: Path, detector: Detector, reading: Reading) -> Scan:
 
 
 def _scan_all(
-    inputs: Sequence[Input], before: Scan, detector: Detector, reading: Reading, outcome: Outcome
+    inputs: Sequence[Input], before: Scan, listeners: Listeners, reading: Reading, outcome: Outcome
 ) -> None:
     """Fill `outcome` with the files of `inputs`, and with those that earlier runs have scanned."""
     files = {(one.deployment, one.file): one for one in _named(inputs, before)}
     given = {name: value for name, value in reading.choices().items() if name != "channel"}
-    clocks = {one.deployment: one.clock for one in before.files}
+    clocks = {one.deployment: one.clock | given for one in before.files}
     for one in files.values():  # a deployment has one clock, which a later run need not repeat
-        one.clock = clocks.get(one.deployment, {}) | given
+        one.clock = clocks.get(one.deployment, given)
 
-    waiting = [(one, size) for one in files.values() if (size := _look_up(one, before))]
-    with progress(None, "Scanning", unit="B", total=sum(size for _, size in waiting)) as bar:
-        for one, size in waiting:
-            outcome.scanned += _scan_one(one, size, bar, before, detector)
+    sizes = [_look_up(one, before) for one in progress(files.values(), "Looking", unit="file")]
+    waiting = list(compress(files.values(), sizes))
+    for one, heard in listeners.hear(waiting, list(filter(None, sizes)), "Scanning", "B"):
+        if isinstance(heard, str):
+            one.raw, one.problems = None, [heard]
+        else:
+            _fill_in(one, heard)
+            outcome.scanned += 1
 
     here, gone = {one.content for one in files.values()}, []
     for one in before.files:
+        if (one.deployment, one.file) in files:
+            continue
         is_gone = not Path(one.path).exists()
-        has_moved = is_gone and one.content in here
-        if (one.deployment, one.file) in files or has_moved or (is_gone and not one.raw):
+        if is_gone and (one.content in here or not one.raw):  # it has moved, or held nothing
             continue
         files[one.deployment, one.file] = one
         gone += [one.file] * is_gone
@@ -185,27 +195,28 @@ def _scan_all(
 
 def _named(inputs: Sequence[Input], before: Scan) -> Iterator[ScannedFile]:
     """Name the files as earlier runs did. A folder that has moved takes its name along."""
-    by_path = {Path(one.path): one for one in before.files}
+    by_path = {one.path: one for one in before.files}
     new = [one for one in inputs if one.path not in by_path]
-    earlier = {Path(one.home): one.deployment for one in before.files}
-    gone = {home for home in earlier if not home.exists()}
-    was_in = {one.content: Path(one.home) for one in before.files if Path(one.home) in gone}
+    earlier = {one.home: one.deployment for one in before.files}
+    gone = {home for home in earlier if not Path(home).exists()}
+    was_in = {one.content: one.home for one in before.files if one.home in gone}
     for found in new if gone else ():
-        if found.home not in earlier and found.path.is_file() and os.access(found.path, os.R_OK):
-            old = was_in.get(content_of(found.path))
-            if old in earlier and old.name == found.home.name:
+        path = Path(found.path)
+        if found.home not in earlier and path.is_file() and os.access(path, os.R_OK):
+            old = was_in.get(content_of(path))
+            if old in earlier and Path(old).name == Path(found.home).name:
                 earlier[found.home] = earlier.pop(old)
     names = name_deployments([one.home for one in new], earlier)
     for found in inputs:
         if known := by_path.get(found.path):  # perhaps by way of another input
             yield ScannedFile(known.deployment, known.file, known.path, known.home)
         else:
-            yield ScannedFile(names[found.home], found.file, str(found.path), str(found.home))
+            yield ScannedFile(names[found.home], found.file, found.path, found.home)
 
 
 def _look_up(one: ScannedFile, scan: Scan) -> int:
     """Fill in a file from its raw scores if it has some, or else return its size."""
-    path = Path(one.path)
+    path, one.raw = Path(one.path), key_of(one.deployment, one.file)
     try:
         if not path.is_file():
             return 1  # for the reader to say what it is instead
@@ -219,22 +230,6 @@ def _look_up(one: ScannedFile, scan: Scan) -> int:
     return max(1, facts.st_size)
 
 
-def _scan_one(one: ScannedFile, size: int, bar: Any, scan: Scan, detector: Detector) -> bool:
-    end = bar.n + size
-
-    def advance(share: float) -> None:
-        bar.update(min(int(share * size), end - bar.n))
-
-    try:
-        one.raw = one.raw or key_of(one.deployment, one.file)
-        target = raw_path(scan.path, one.raw)
-        _fill_in(one, scan_file(detector.model, Path(one.path), scan.channel, target, advance))
-    except InputError as error:
-        one.raw, one.problems = None, [str(error)]
-    advance(1)
-    return one.raw is not None
-
-
 def _fill_in(one: ScannedFile, about: dict[str, Any]) -> None:
     start = _clock(one.clock.get("time_format"), one.clock.get("timezone")).start_of(Path(one.path))
     one.outcome, one.rate, one.duration_s = "scanned", about["rate"], about["duration_s"]
@@ -246,16 +241,17 @@ def _fill_in(one: ScannedFile, about: dict[str, Any]) -> None:
             warn(problem["message"])
 
 
-def _join_all(scan: Scan, detector: Detector) -> None:
+def _join_all(scan: Scan, listeners: Listeners) -> None:
     for one in scan.files:
         one.follows = one.join = None
-    for earlier, later in progress(list(back_to_back(scan.files)), "Joining", unit="file"):
+    waiting = []
+    for earlier, later in back_to_back(scan.files):
         later.follows, later.join = earlier.raw, key_of(earlier.raw, later.raw)
-        if not finished_raw(target := raw_path(scan.path, later.join)):
-            try:
-                scan_join(detector.model, earlier, later, scan.channel, target)
-            except InputError:  # the audio has gone since, and each file's own scores must do
-                later.join = None
+        if not finished_raw(raw_path(scan.path, later.join)):
+            waiting.append((earlier, later))
+    for (_, later), heard in listeners.hear(waiting, [1] * len(waiting), "Joining", "file"):
+        if isinstance(heard, str):  # the audio has gone since, and each file's own scores must do
+            later.join = None
 
 
 def _remarks(scan: Scan, reading: Reading) -> Iterable[str]:

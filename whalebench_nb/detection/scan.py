@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
+from sys import intern
 from typing import Any
 
 import numpy as np
@@ -31,6 +33,7 @@ COLUMNS = [
     "deployment", "file", "channel", "start_s", "end_s", "low_hz", "high_hz", "label", "score",
     "start_utc", "end_utc",
 ]  # fmt: skip
+_PARTS_APART = 500
 _STARTER = (
     "These detections are the starter model's. It learnt from simulated audio alone: check a "
     "sample before you count on them."
@@ -201,11 +204,17 @@ class Scan:
     ) -> pd.DataFrame:
         """Return the calls on the timeline."""
         found: dict[str, list[Boxes]] = {name: [] for name in rules}
+        packed: dict[str, list[Boxes]] = {name: [] for name in rules}
         for name, frames in self.frames({name: rules[name].threshold for name in rules}, files):
             if len(frames):
                 found[name].append(frames.merged(0))
+            if len(found[name]) > _PARTS_APART:  # each small array costs more than its numbers
+                packed[name].append(Boxes.joined(found[name]))
+                found[name].clear()
         return pd.concat(
-            self.timeline.calls(Boxes.joined(found[name]), rule).assign(label=name)
+            self.timeline.calls(Boxes.joined(packed.pop(name) + found[name]), rule).assign(
+                label=name
+            )
             for name, rule in rules.items()
         )
 
@@ -224,9 +233,10 @@ class Scan:
             "channel": self.channel,
             "versions": library_versions(),
             "unread": self.unread,
-            "files": [asdict(one) for one in self.files],
         }
-        write_json(self.path / RECORD, content, version=FORMAT_VERSION)
+        names = [one.name for one in fields(ScannedFile)]
+        files = ({name: getattr(one, name) for name in names} for one in self.files)
+        write_json(self.path / RECORD, content, version=FORMAT_VERSION, files=files)
 
 
 def load_scan(path: str | os.PathLike[str]) -> Scan:
@@ -247,14 +257,22 @@ def read_scan(folder: Path) -> Scan:
         )
         raise InputError(f"{folder}: {why}.")
     keys = ("model", "channel", "files", "unread")
-    content = read_json(folder / RECORD, version=FORMAT_VERSION, keys=keys)
+    content = read_json(folder / RECORD, version=FORMAT_VERSION, keys=keys, each=_as_file)
     try:
-        files = [ScannedFile(**one) for one in content["files"]]
+        files = content["files"]
         scan = Scan(folder, content["model"], content["channel"], files, content["unread"])
         _ = scan.model_name, scan.model["fingerprint"], scan.audible(1), scan.rules("model")
-        _ = [list(one.spans()) for one in files]
+        _ = [len(list(one.spans())) for one in files]
     except (KeyError, TypeError, ValueError, AttributeError):
         raise InputError(
             f"{folder / RECORD}: damaged. Delete the folder, and detect again."
         ) from None
     return scan
+
+
+def _as_file(entry: dict[str, Any]) -> ScannedFile | dict[str, Any]:
+    with suppress(TypeError):  # any other object has other keys
+        one = ScannedFile(**entry)
+        one.deployment, one.home, one.outcome = map(intern, (one.deployment, one.home, one.outcome))
+        return one
+    return entry

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from ..benchmark.plan import Data, make_plan, open_checked
 from ..benchmark.running import check_fitted
+from ..cache import caching
 from ..errors import InputError, warn
 from ..labels import ALL_MERGES
 from ..models import Model, load_model, make_model
+from ..models.checkpoint import resumable
 from ..models.fcn import FCN
 from ..models.folder import save_model
 from ..models.interface import describe_fit, optional_dict
@@ -53,14 +55,16 @@ def train(
     if not plan.classes:
         raise InputError(f"{plan.dataset.path}: has no labelled calls.")
     recordings, _ = plan.split()
-    made.fit(recordings, classes=list(plan.classes), profile=plan.profile, seed=plan.seed)
-    check_fitted(made, plan.classes)
+    folder = None if out is None else Path(out)
+    with resumable(folder, (plan.dataset.fingerprint, plan.settings(made))), caching():
+        made.fit(recordings, classes=list(plan.classes), profile=plan.profile, seed=plan.seed)
+        check_fitted(made, plan.classes)
+        if folder is not None:
+            check_unused(folder)
+            save_model(made, folder, trained_on=describe_fit(recordings, plan.profile, plan.seed))
     validated = optional_dict(made, "training").get("validation_calls", {})
     if few := [name for name, count in validated.items() if count < 5]:
         warn(f"Under five calls were left to choose the threshold of {', '.join(few)} on.")
-    if out is not None:
-        check_unused(Path(out))
-        save_model(made, Path(out), trained_on=describe_fit(recordings, plan.profile, plan.seed))
     return made
 
 

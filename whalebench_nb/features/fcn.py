@@ -4,7 +4,7 @@ Every step looks a fixed distance to either side and no further. So a frame is t
 the audio was cut, and at any gain.
 """
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, NamedTuple
@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import fft, signal
 
-from ..provenance import cores
+from ..threads import side_by_side
 from ..windows import RATE
 
 Floats = NDArray[np.float32]
@@ -83,51 +83,61 @@ class FrontEnd:
         last = n_frames if last is None else min(last, n_frames)
         out = np.empty((last - first, self.width), np.float32)
 
-        def fill(view: View, columns: Floats) -> None:
+        def fill(number: int) -> None:
+            view, columns = self.views[number], np.split(out, edges, axis=1)[number]
             reach = round(view.background_s / FRAME_S)
             begin, end = max(0, first - reach - _DROPOUT_REACH), last + reach + _DROPOUT_REACH
             amplitude = _amplitudes(samples, begin, min(n_frames, end), view)
             _scale(amplitude, view.background, first - begin, reach, columns)
 
         edges = np.cumsum([len(hz) for hz in self.frequencies])[:-1]
-        with ThreadPoolExecutor(min(len(self.views), cores())) as pool:
-            list(pool.map(fill, self.views, np.split(out, edges, axis=1)))
+        list(side_by_side(fill, range(len(self.views))))
         return out
 
 
 def _scale(amplitude: Floats, background: str, first: int, reach: int, out: Floats) -> None:
     """Fill `out` from the rows of `amplitude` that begin at `first`."""
-    roots, last = np.sqrt(amplitude), first + len(out)
+    roots = np.sqrt(amplitude)
     loudness = roots.mean(axis=1, keepdims=True)
-    sounding = loudness > _DROPOUT * _running_mean(loudness, _DROPOUT_REACH)
-    if background in ("median", "flat"):
-        levels = _running_median(amplitude, sounding[:, 0], first, last, reach)
+    sounding = loudness > _DROPOUT * _running_mean(loudness, _DROPOUT_REACH)(0, len(loudness))
+    if by_median := background in ("median", "flat"):
+        medians = _running_median(amplitude, sounding[:, 0], first, first + len(out), reach)
     else:
         values = np.square(amplitude, dtype=float) if background == "pcen" else roots
         values[~sounding[:, 0]] = 0
-        means = _running_mean(values, reach)[first:last]
-        means /= _running_mean(sounding, reach)[first:last] + _TINY
-        levels = np.sqrt(means) if background == "pcen" else np.square(means, dtype=np.float32)
+        mean_of, share_of = _running_mean(values, reach), _running_mean(sounding, reach)
     for at in range(0, len(out), _BATCH):
-        own, level = out[at : at + _BATCH], levels[at : at + _BATCH]
+        own = out[at : at + _BATCH]
+        rows = (first + at, first + at + len(own))
+        if by_median:
+            level = medians[at : at + _BATCH]
+        else:
+            means = mean_of(*rows) / (share_of(*rows) + _TINY)
+            level = np.sqrt(means) if background == "pcen" else np.square(means, dtype=np.float32)
         overall = level.mean(axis=1, keepdims=True)
         level = overall if background == "flat" else level + _EMPTY * overall
         level[~(overall[:, 0] > 0)] = np.inf  # where all is silent
-        power = np.square(amplitude[first + at :][: len(own)] / level)
+        power = np.square(amplitude[slice(*rows)] / level)
         if background == "pcen":
             own[:] = 2 * np.sqrt(power + 2) - 3.4
         else:
             own[:] = np.log(power + (0.01 if background == "flat" else 1)) - _NOISE
 
 
-def _running_mean(values: NDArray[Any], reach: int) -> NDArray[Any]:
-    count, width = len(values), 2 * reach + 1
-    totals = np.zeros((count + width, values.shape[1]))
-    totals[reach + 1 : reach + 1 + count] = values
-    np.cumsum(totals, axis=0, out=totals)
-    rows = np.arange(count)
-    terms = np.minimum(rows + reach + 1, count) - np.maximum(rows - reach, 0)
-    return np.asarray((totals[width:] - totals[:count]) * (1 / terms[:, None]))
+def _running_mean(values: NDArray[Any], reach: int) -> Callable[[int, int], NDArray[Any]]:
+    """Return a function that gives, from one row up to another, the means within `reach` rows."""
+    totals = np.zeros((len(values) + 1, values.shape[1]))
+    for at in range(0, len(values), _BATCH):  # all at once, the sums would leave the cache
+        own = totals[at : at + _BATCH + 1]
+        own[1:] = values[at : at + _BATCH]
+        np.cumsum(own, axis=0, out=own)
+
+    def means(first: int, last: int) -> NDArray[Any]:
+        rows = np.arange(first, last)
+        high, low = np.minimum(rows + reach + 1, len(values)), np.maximum(rows - reach, 0)
+        return np.asarray((totals[high] - totals[low]) * (1 / (high - low)[:, None]))
+
+    return means
 
 
 def _running_median(
@@ -139,20 +149,25 @@ def _running_median(
     running median would take longer than all the rest of the fcn.
     """
     spacings = [reach * share // sum(_SPACINGS) for share in _SPACINGS]
-    rows = np.arange(first - sum(spacings), last + sum(spacings)) % (2 * len(values))
-    rows = np.minimum(rows, 2 * len(values) - 1 - rows)  # mirrored at the ends
-    level = values[rows]
-    level[~sounding[rows]] = np.nan  # which fmin and fmax pass over
+    count, left = len(values), sum(spacings)
+    level, spare = values.copy(), np.empty_like(values)
+    level[~sounding] = np.nan  # which fmin and fmax pass over
+
+    def mirrored(begin: int, end: int) -> Floats:
+        if begin >= 0 and end <= count:
+            return level[begin:end]
+        rows = np.arange(begin, end) % (2 * count)
+        return level[np.minimum(rows, 2 * count - 1 - rows)]
+
     for by in spacings:
-        for at in range(0, count := len(level) - 2 * by, _BATCH):
-            rows_of = (
-                slice(at + shift, min(at + _BATCH, count) + shift) for shift in (0, by, 2 * by)
-            )
-            before, own, after = (level[one] for one in rows_of)
+        left -= by
+        for at in range(max(0, first - left), stop := min(count, last + left), _BATCH):
+            end = min(at + _BATCH, stop)
+            before, own, after = (mirrored(at + shift, end + shift) for shift in (-by, 0, by))
             capped = np.fmin(np.fmax(before, after), own)
-            np.fmax(np.fmin(before, after), capped, out=before)
-        level = level[:count]
-    return level
+            np.fmax(np.fmin(before, after), capped, out=spare[at:end])
+        level, spare = spare, level
+    return level[first:last]
 
 
 def louder(frames: Floats, db: NDArray[Any]) -> Floats:

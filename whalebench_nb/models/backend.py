@@ -3,10 +3,12 @@
 import os
 import platform
 import tempfile
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from ..streams import STDERR, redirected
+from ..threads import cores
 
 
 @cache
@@ -20,9 +22,26 @@ def tensorflow() -> Any:
     with tempfile.TemporaryFile() as notices, redirected(STDERR, to=notices.fileno()):
         import tensorflow as tf
 
-        tf.config.list_physical_devices()
+        with suppress(RuntimeError):  # if the caller has started TensorFlow, its settings stand
+            _share_the_machine(tf)
     tf.get_logger().setLevel("ERROR")
     return tf
+
+
+def _share_the_machine(tf: Any) -> None:
+    """Run several operations at once, but each on one thread, unless the user says otherwise.
+
+    An operation that is split adds its terms in another order for each number of threads, and
+    training magnifies that until a fold on a cluster differs from the same fold on a laptop.
+    """
+    threading = tf.config.threading
+    if not (threading.get_intra_op_parallelism_threads() or os.getenv("TF_NUM_INTRAOP_THREADS")):
+        threading.set_intra_op_parallelism_threads(1)
+    if not (threading.get_inter_op_parallelism_threads() or os.getenv("TF_NUM_INTEROP_THREADS")):
+        threading.set_inter_op_parallelism_threads(cores())
+    for gpu in tf.config.list_physical_devices("GPU"):  # or the first job takes all of it
+        with suppress(ValueError):
+            tf.config.experimental.set_memory_growth(gpu, True)
 
 
 def keras() -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..cache import cached
 from ..features.cnn import cnn_images
 from ..features.cnn_fast import MEMORY_S
 from ..features.cnn_literal import HEIGHT, WIDTH
@@ -43,7 +44,7 @@ class CNN(WindowNetwork):
     _scoring_batch = 128
 
     def _windows(self, samples: NDArray[np.float32]) -> NDArray[Any]:
-        return cnn_images(samples)
+        return cached(np.asarray(samples), "cnn", lambda: cnn_images(samples))
 
     def _prepare(self, windows: NDArray[Any], rng: np.random.Generator | None) -> NDArray[Any]:
         return windows[..., None]

@@ -15,6 +15,7 @@ from ..events import WHOLE_BAND, CallRule
 from ..features.conditioning import check_samples
 from ..features.fcn import FRAME_S, Floats, FrontEnd, count_frames
 from ..recordings import Recording
+from ..threads import side_by_side
 from ..windows import HOP_S, WINDOW_S
 from .backend import keras, start_afresh
 from .crops import Crops
@@ -261,10 +262,13 @@ class FCN(Network):
     ) -> tuple[Floats, Floats]:
         """Run the network over `frames(first, last)`, in chunks that overlap by what it hears."""
         outputs, reach = np.empty((n_frames, 3, len(self.classes)), np.float32), self.design.reach
-        for first in range(0, n_frames, _CHUNK):
+
+        def fill(first: int) -> None:
             begin, own = max(0, first - reach), outputs[first : first + _CHUNK]
             chunk = self._through(frames(begin, first + _CHUNK + reach))
             own[:] = chunk[first - begin :][: len(own)].reshape(own.shape)
+
+        list(side_by_side(fill, range(0, n_frames, _CHUNK)))
         bottom, top = np.log(WHOLE_BAND)
         low = outputs[:, 1].clip(bottom, top - 0.02)
         bands = np.stack([low, outputs[:, 2].clip(low + 0.02, top)], axis=-1)
@@ -274,9 +278,12 @@ class FCN(Network):
         """Run the network from each start in turn, and average over neighbours."""
         stride = self.design.stride
         outputs = np.empty((len(frames), 3 * len(self.classes)), np.float32)
-        for start in range(min(stride, len(frames))):
+
+        def fill(start: int) -> None:
             inputs = np.ascontiguousarray(frames[start::stride, None], np.float32)
             outputs[start::stride] = self._predict(inputs).numpy()[:, 0]
+
+        list(side_by_side(fill, range(min(stride, len(frames)))))
         return np.asarray(ndimage.uniform_filter1d(outputs, stride, axis=0))
 
 

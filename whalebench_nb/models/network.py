@@ -1,6 +1,6 @@
 """What all the Keras networks share: their recipes, and how they are stored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..errors import InputError
 from ..storage import atomic, plain
+from ..threads import side_by_side
 from .backend import tensorflow
 from .folder import CARD, WEIGHTS, read_card, write_card
 from .recipe import Recipe
@@ -84,6 +85,11 @@ class Network:
     def _require_fit(self) -> None:
         if self.network is None:
             raise InputError(f"The model {self.name!r} has not been fitted or loaded yet.")
+
+
+def map_with(model: object) -> Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]:
+    """Return a `map` for work with `model`. A user's own is never called from two threads."""
+    return side_by_side if isinstance(model, Network) else map
 
 
 def _settings_of(recipes: Mapping[str, Recipe]) -> dict[str, Any]:

@@ -109,6 +109,17 @@ class FrameRecipe(Recipe):
     window_weight: float
 
 
+@dataclass
+class Progress:
+    """What a schedule has learnt from the validations so far."""
+
+    best: float = -math.inf
+    last_gain: float = -math.inf
+    since_best: int = 0
+    since_gain: int = 0
+    halvings: int = 0
+
+
 class Schedule:
     """Gives each step its learning rate, follows the validations, and says when to stop."""
 
@@ -117,8 +128,7 @@ class Schedule:
         if recipe.window_passes:
             self.steps = min(self.steps, math.ceil(recipe.window_passes / batch_size))
         self._recipe, self._steps_an_epoch = recipe, steps_an_epoch
-        self._best = self._last_gain = -math.inf
-        self._since_best = self._since_gain = self._halvings = 0
+        self.progress = Progress()
 
     def rate(self, step: int) -> float:
         """Return the learning rate of a step, counted from 0."""
@@ -128,25 +138,25 @@ class Schedule:
         if recipe.cosine:
             along = (step + 0.5) / self.steps
             ramp *= min(1, 15 * along) * (1 + math.cos(math.pi * along)) / 2
-        return float(recipe.learning_rate * 0.5**self._halvings * 0.1**drops * ramp)
+        return float(recipe.learning_rate * 0.5**self.progress.halvings * 0.1**drops * ramp)
 
     def is_best(self, *, loss: float, accuracy: float) -> bool:
         """Take note of a validation, and say whether these are the weights to keep so far."""
-        recipe = self._recipe
+        recipe, seen = self._recipe, self.progress
         if recipe.keep == "last":
             return False
         merit = accuracy if recipe.keep == "accuracy" else -loss
-        self._since_gain += 1
-        if merit > self._last_gain + recipe.min_gain:
-            self._last_gain, self._since_gain = merit, 0
-        elif self._since_gain == recipe.halve_after:
-            self._halvings, self._since_gain = self._halvings + 1, 0
-        self._since_best += 1
-        if merit >= self._best:
-            self._best, self._since_best = merit, 0
-        return self._since_best == 0
+        seen.since_gain += 1
+        if merit > seen.last_gain + recipe.min_gain:
+            seen.last_gain, seen.since_gain = merit, 0
+        elif seen.since_gain == recipe.halve_after:
+            seen.halvings, seen.since_gain = seen.halvings + 1, 0
+        seen.since_best += 1
+        if merit >= seen.best:
+            seen.best, seen.since_best = merit, 0
+        return seen.since_best == 0
 
     @property
     def exhausted(self) -> bool:
         """Whether training should end early."""
-        return self._since_best == self._recipe.stop_after
+        return self.progress.since_best == self._recipe.stop_after

@@ -1,13 +1,16 @@
 """Draws the training windows of a window classifier, as the paper's loader does."""
 
-from collections.abc import Mapping, Sequence
+import random
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from ..labels import MERGES, NOISE, UNHEARD, label_windows
+from ..progress import progress
 from ..recordings import Recording
+from ..threads import side_by_side
 
 
 def window_pool(
@@ -65,3 +68,14 @@ def pick_validation(labels: pd.Series, share: float, rng: np.random.Generator) -
     for rows in labels.groupby(labels).indices.values():
         held[rng.choice(rows, round(share * len(rows)), replace=False)] = True
     return held
+
+
+def for_each_recording(work: Callable[[int], None], numbers: Iterable[int]) -> None:
+    """Do `work`, whose order must not matter, on each of the recordings with these `numbers`.
+
+    Each job takes its own order, so that folds that start together fill the cache for each other.
+    """
+    order = list(numbers)
+    random.SystemRandom().shuffle(order)
+    for _ in progress(side_by_side(work, order), "Features", unit="file", total=len(order)):
+        pass

@@ -1,6 +1,6 @@
 """Cuts the fcn's training recordings into stretches, and keeps some of them for validation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..cache import cached_for
 from ..events import WHOLE_BAND
 from ..features.fcn import FRAME_S, FrontEnd, count_frames
 from ..labels import marks_noise
-from ..progress import progress
 from ..recordings import Recording
 from ..windows import to_samples
+from .sampling import for_each_recording
 
 Array = NDArray[Any]
 _STRETCH_S = (60, 300)
@@ -132,24 +133,49 @@ def make_reels(
         placed.append(part.assign(reel=number, at=lengths.cumsum() - lengths))
         widths = (front_end.width, 4 * len(classes), 1)
         reels.append([np.zeros((lengths.sum(), width), np.float16) for width in widths])
-    calls: list[list[tuple[float, float, str]]] = [[] for _ in parts]
-    for number, own in progress(pd.concat(placed).groupby("recording"), "Features", unit="file"):
+    by_recording = dict(iter(pd.concat(placed).groupby("recording")))
+    found: dict[int, list[tuple[int, float, float, str]]] = {}
+
+    def fill(number: int) -> None:
         samples, table = recordings[number].samples(), recordings[number].calls
         marks = _mark(table, count_frames(len(samples)), classes, flank_share)
         boxes = table.loc[table["label"].isin(classes), ["start_s", "end_s", "label"]].to_numpy()
         middles = boxes[:, :2].astype(float).mean(axis=1) / FRAME_S
-        # One pass over a file is quicker than many with their surroundings, if most of it is used.
-        is_most = 2 * (own["last"] - own["first"]).sum() > (n_frames := len(marks[0]))
-        whole = front_end.frames(samples) if is_most and n_frames <= _MOST_AT_ONCE else None
-        for first, last, reel, at in own[["first", "last", "reel", "at"]].to_numpy().tolist():
-            frames = front_end.frames(samples, first, last) if whole is None else whole[first:last]
+        own = by_recording[number][["first", "last", "reel", "at"]].to_numpy().tolist()
+        spans, found[number] = [(first, last) for first, last, *_ in own], []
+        for (first, last, reel, at), frames in zip(
+            own, _frames_of(samples, spans, front_end), strict=True
+        ):
             values = (frames, *(one[first:last] for one in marks))
             for array, value in zip(reels[reel], values, strict=True):
                 array[at : at + len(value)] = value
             shift_s, here = (at - first) * FRAME_S, (first <= middles) & (middles < last)
-            calls[reel] += [(a + shift_s, b + shift_s, label) for a, b, label in boxes[here]]
-    tables = (pd.DataFrame(one, columns=["start_s", "end_s", "label"]) for one in calls)
-    return [Reel(a, b, c, table) for (a, b, c), table in zip(reels, tables, strict=True)]
+            found[number] += [(reel, a + shift_s, b + shift_s, name) for a, b, name in boxes[here]]
+
+    for_each_recording(fill, by_recording)
+    calls = [call for number in sorted(found) for call in found[number]]
+    columns = ["start_s", "end_s", "label"]
+    return [
+        Reel(a, b, c, pd.DataFrame([one[1:] for one in calls if one[0] == reel], columns=columns))
+        for reel, (a, b, c) in enumerate(reels)
+    ]
+
+
+def _frames_of(
+    samples: Array, spans: Sequence[tuple[int, int]], front_end: FrontEnd
+) -> Iterator[Array]:
+    """Yield the frames of each span, in the half precision that a reel keeps."""
+    cached, n_frames = cached_for(samples), count_frames(len(samples))
+
+    def frames(first: int, last: int) -> Array:
+        settings = (front_end, first, last)
+        return cached(settings, lambda: front_end.frames(samples, first, last).astype(np.float16))
+
+    # One pass over a file is quicker than many with their surroundings, if most of it is used.
+    is_most = 2 * sum(last - first for first, last in spans) > n_frames
+    whole = frames(0, n_frames) if is_most and n_frames <= _MOST_AT_ONCE else None
+    for first, last in spans:
+        yield frames(first, last) if whole is None else whole[first:last]
 
 
 def _frame_spans(calls: pd.DataFrame, n_frames: int) -> tuple[Array, Array]:

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..progress import progress
+from ..progress import progress, say
 from .backend import keras, tensorflow
-from .recipe import Recipe, Schedule
+from .checkpoint import Checkpoint
+from .recipe import Progress, Recipe, Schedule
 
 Array = NDArray[Any]
 Batch = tuple[Array, Array, Array]
@@ -87,12 +88,21 @@ def train(
     """Train `network`, leave it with the weights that the recipe keeps, and return its history."""
     size = min(recipe.batch_size, len(training))
     schedule = Schedule(recipe, steps_an_epoch=len(training) // size, batch_size=size)
-    step, evaluate = _compiled_steps(network, judge, recipe)
+    optimizer, step, evaluate = _compiled_steps(network, judge, recipe)
     settle = _settler(network) if recipe.window_passes else None
-    best_weights, done = None, 0
+    done = 0
+    best_weights: list[Array] = []
     history: list[dict[str, float]] = []
+    # The network's variables include the random state of its dropout.
+    variables = [*network.variables, *optimizer.variables]
+    checkpoint = Checkpoint(variables, (recipe, len(training), rng.bit_generator.state))
+    if resumed := checkpoint.restore():
+        state, best_weights = resumed
+        done, history, rng.bit_generator.state = state["done"], state["history"], state["rng"]
+        schedule.progress = Progress(**state["schedule"])
+        say(f"note: training goes on after epoch {len(history)}.")
 
-    with progress(None, "Training", unit="batch", total=schedule.steps) as bar:
+    with progress(None, "Training", unit="batch", total=schedule.steps - done) as bar:
         while done < schedule.steps and not schedule.exhausted:
             epoch, outcomes = len(history) + 1, []
             for batch in training.shuffled(size, rng, augmented=recipe.augmented_share):
@@ -120,15 +130,17 @@ def train(
                     "val_accuracy": val_accuracy,
                 }
             )
-    if best_weights is not None:
+            state = {"done": done, "history": history, "rng": rng.bit_generator.state}
+            checkpoint.save(state | {"schedule": asdict(schedule.progress)}, best_weights)
+    if best_weights:
         network.set_weights(best_weights)
     return pd.DataFrame(history)
 
 
 def _compiled_steps(
     network: Any, judge: Judge, recipe: Recipe
-) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """Return a training step and an evaluation. Each gives a batch's loss and accuracy."""
+) -> tuple[Any, Callable[..., Any], Callable[..., Any]]:
+    """Return the optimizer, a step and an evaluation. Both give a batch's loss and accuracy."""
     tf = tensorflow()
     optimizer = keras().optimizers.Adam(
         beta_1=recipe.beta_1,
@@ -151,6 +163,7 @@ def _compiled_steps(
         return outcome
 
     return (
+        optimizer,
         tf.function(step, autograph=False),
         tf.function(evaluate, autograph=False, reduce_retracing=True),
     )

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from ..errors import InputError, require_choice
 from ..labels import NOISE
-from ..progress import progress
 from ..recordings import Recording
+from ..threads import side_by_side
 from ..windows import HOP_S, WINDOW_S, cut_windows
 from .backend import keras, start_afresh
 from .interface import Scores, describe_fit
 from .network import Network
 from .recipe import WindowRecipe
-from .sampling import draw_windows, pick_validation, window_pool
+from .sampling import draw_windows, for_each_recording, pick_validation, window_pool
 from .training import Windows, train, window_judge
 
 
@@ -77,10 +77,7 @@ class WindowNetwork(Network, ABC):
             )
         drawn = draw_windows(pool, self._quotas(pool, outputs, recipe), rng)
         held = pick_validation(drawn["label"], recipe.validation_share, rng)
-        by_recording = progress(drawn.groupby("recording")["window"], "Features", unit="file")
-        windows = np.concatenate(
-            [self._windows(recordings[number].samples())[rows] for number, rows in by_recording]
-        )
+        windows = self._gather(recordings, drawn)
         targets = self._targets(drawn, recordings, classes).astype(np.float32)
         weights = self._weights(targets).astype(np.float32)
         training, validation = (
@@ -102,14 +99,29 @@ class WindowNetwork(Network, ABC):
         }
         self.trained_on = describe_fit(recordings, profile, seed)
 
+    def _gather(self, recordings: Sequence[Recording], drawn: pd.DataFrame) -> NDArray[Any]:
+        places, rows = drawn.groupby("recording").indices, drawn["window"].to_numpy()
+        blank = self._windows(np.zeros(0, np.float32))
+        windows = np.empty((len(drawn), *blank.shape[1:]), blank.dtype)
+
+        def fill(number: int) -> None:
+            own = places[number]
+            windows[own] = self._windows(recordings[number].samples())[rows[own]]
+
+        for_each_recording(fill, places)
+        return windows
+
     def scores(self, samples: NDArray[np.float32]) -> Scores:
         """Return each window's probability of each call class."""
         self._require_fit()
         windows, size = self._windows(samples), self._scoring_batch
         values = np.empty((len(windows), len(self.classes)), dtype=np.float32)
-        for first in range(0, len(windows), size):
+
+        def fill(first: int) -> None:
             inputs = self._prepare(windows[first : first + size], None)
-            values[first : first + size] = self._predict(inputs)[:, :-1]
+            values[first : first + size] = self._predict(inputs).numpy()[:, :-1]
+
+        list(side_by_side(fill, range(0, len(windows), size)))
         return Scores(start_s=0.0, hop_s=HOP_S, span_s=WINDOW_S, values=values)
 
     def load(self, folder: Path) -> Self:

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ..detection.presence import count_presence
 from ..detection.raw import raw_path, read_spectra
 from ..detection.spectra import COLUMN_S, N_BINS
 from ..errors import InputError, require_choice
 from ..recordings.problems import some_of
 from ..windows import RATE
-from .style import GREY, PALETTE, figure, literal
+from .style import GREY, PALETTE, date_axis, figure, literal
 
 if TYPE_CHECKING:
     from ..detection import Scan
@@ -42,7 +43,7 @@ def season(
         fig,
         ax,
     ):
-        _date_axis(ax)
+        date_axis(ax)
     return fig
 
 
@@ -82,8 +83,9 @@ def long_term(
         columns = np.minimum((one.x_s - first_s + middles_s) // width_s, count - 1).astype(int)
         # Resampling cuts a little under half of either rate.
         held = np.arange(N_BINS) < (N_BINS if one.rate == RATE else 0.47 * min(one.rate, RATE))
-        np.add.at(total, columns, spectra * held)
-        np.add.at(minutes, columns, held)
+        distinct, firsts, counts = np.unique(columns, return_index=True, return_counts=True)
+        total[distinct] += np.add.reduceat(spectra, firsts, dtype=float) * held
+        minutes[distinct] += counts[:, None] * held
     levels = np.ma.masked_where(minutes == 0, total / np.maximum(minutes, 1))[:, 4:].T
 
     calls = scan.calls() if calls is None else calls
@@ -113,7 +115,7 @@ def long_term(
         ax.set_facecolor("#f3e9d8")
         ax.set_title(literal(f"{deployment} (beige: not recorded)"), loc="left")
         if is_dated:
-            _date_axis(ax)
+            date_axis(ax)
     return fig
 
 
@@ -126,8 +128,9 @@ def _chosen(scan: "Scan", deployment: str | None) -> str:
 
 
 def _dated_presence(scan: "Scan", calls: pd.DataFrame | None, deployment: str) -> pd.DataFrame:
-    table = scan.presence(calls)
-    table = table[(table["deployment"] == deployment) & table["hour_utc"].notna()]
+    calls, stretches = scan.calls() if calls is None else calls, scan.timeline.stretches
+    own = (table[table["deployment"] == deployment] for table in (calls, stretches))
+    table = count_presence(next(own), next(own), scan.audible, by="hour").dropna(subset="hour_utc")
     if table.empty:
         raise InputError(f"{deployment}: no recording has a known start. Give --time-format.")
     return table
@@ -159,9 +162,3 @@ def _presence_axes(
         axes[0].set_title(literal(f"{title} (light grey: not recorded)"), loc="left")
         fig.align_ylabels()
         yield fig, axes[-1]
-
-
-def _date_axis(ax: Any) -> None:
-    ax.xaxis.set_major_locator(locator := mdates.AutoDateLocator(minticks=3, maxticks=13))
-    ax.xaxis.set_major_formatter(mdates.ConciseDateFormatter(locator))
-    ax.set_xlabel("UTC")

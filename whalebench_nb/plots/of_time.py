@@ -5,14 +5,13 @@ from datetime import datetime
 
 import numpy as np
 import pandas as pd
-from matplotlib import dates
 from matplotlib.figure import Figure
 
 from ..benchmark import Fold
 from ..errors import InputError, require_choice
 from ..labels import NOISE
 from ..metrics.timelines import shares_over_time
-from .style import PALETTE, figure, literal, source_of
+from .style import PALETTE, date_axis, figure, literal, source_of
 
 _MARKERS = "ox+s^"
 _DAY_S = 86_400
@@ -51,10 +50,9 @@ def timelines(folds: Sequence[Fold], block: str, *, bin_s: float = 3600) -> Figu
                 colour = PALETTE[number % len(PALETTE)]
                 ax.plot(table[name], marker=marker, color=colour, ms=marker_size, lw=1, label=model)
             ax.set(ylabel=literal(name), ylim=(-0.08, 1.08), yticks=[0, 0.5, 1])
+        axes[-1].set(xlabel="Hours of recording, files end to end")
         if on_calendar:
-            axes[-1].xaxis.set_major_locator(locator := dates.AutoDateLocator())
-            axes[-1].xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
-        axes[-1].set(xlabel="Date (UTC)" if on_calendar else "Hours of recording, files end to end")
+            date_axis(axes[-1])
         axes[0].set_title(
             literal(f"{block}: share of windows in each {bin_s / 60:g} min"), loc="left"
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import seaborn as sns
+from matplotlib import dates
 from matplotlib.figure import Figure
 
 from ..benchmark import Fold
@@ -37,3 +38,10 @@ def source_of(fold: Fold) -> str:
     """Name the data, the profile and the seed of a fold's run."""
     data = name_data(fold.record["data"]["name"], simulated=fold.simulated)
     return f"Data: {data}; {name_settings(fold.record)}"
+
+
+def date_axis(ax: Any) -> None:
+    """Label an axis that counts days from 1970."""
+    ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=13))
+    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    ax.set_xlabel("UTC")

@@ -2,8 +2,8 @@
 
 import io
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,9 @@ import soundfile
 import soxr
 from numpy.typing import NDArray
 
+from ..cache import cached
 from ..errors import InputError, check_channel, warn
+from ..threads import ahead
 from ..windows import RATE
 from .clock import Stretch
 from .headers import Header, harp_stretches, ogg_ends_early, read_header
@@ -86,11 +88,13 @@ class AudioStream:
 
     def __iter__(self) -> Iterator[NDArray[np.float32]]:
         with _open(self._path) as (sound, claimed):
-            blocks = _resampled(_blocks(sound, self._path, self._channel), sound.samplerate)
-            last, n_given = next(blocks), 0
-            for block in blocks:
-                yield last
-                last, n_given = block, n_given + len(last)
+            read = _blocks(sound, self._path, self._channel)
+            with closing(read if sound.samplerate == RATE else ahead(read, 4)) as read:
+                blocks = _resampled(read, sound.samplerate)
+                last, n_given = next(blocks), 0
+                for block in blocks:
+                    yield last
+                    last, n_given = block, n_given + len(last)
             self.info = _as_read(claimed, sound.tell(), self._path)
         wanted = max(0, self.info.n_samples - n_given)  # the resampler may round the other way
         yield np.pad(last[:wanted], (0, max(0, wanted - len(last))))
@@ -118,9 +122,13 @@ def read_spans(spans: Sequence[tuple[Path, float, float]], channel: int) -> NDAr
 def check_audio(path: Path, channel: int = 1) -> AudioInfo:
     """Read a file to its end, since a damaged one can have a sound header, and describe it."""
     with _open(path) as (sound, claimed):
-        for _ in _blocks(sound, path, channel):
-            pass
-        return _as_read(claimed, sound.tell(), path)
+
+        def count() -> NDArray[np.int64]:
+            for _ in _blocks(sound, path, channel):
+                pass
+            return np.array([sound.tell()], np.int64)
+
+        return _as_read(claimed, int(cached(path, ("frames", channel), count)[0]), path)
 
 
 def probe_audio(path: Path) -> AudioInfo:
@@ -215,14 +223,20 @@ class _Tail(io.FileIO):
         return self.seek(0, os.SEEK_CUR)
 
 
-def _blocks(sound: soundfile.SoundFile, path: Path, channel: int) -> Iterator[NDArray[np.float32]]:
+def _blocks(
+    sound: soundfile.SoundFile, path: Path, channel: int
+) -> Generator[NDArray[np.float32], None, None]:
     if not 1 <= channel <= sound.channels:
         raise InputError(
             f"{path}: there is no channel {channel}. It has {sound.channels}, counted from 1."
         )
-    buffer: Any = np.empty((min(_BLOCK, _BLOCK_VALUES // sound.channels), sound.channels), "f4")
-    while len(block := sound.read(out=buffer)[:, channel - 1].copy()):
-        if not (finite := np.isfinite(block)).all():
+    # libsndfile scales 16-bit samples one by one, and numpy gives the same values much sooner.
+    is_short, frames = sound.subtype == "PCM_16", min(_BLOCK, _BLOCK_VALUES // sound.channels)
+    buffer: Any = np.empty((frames, sound.channels), "i2" if is_short else "f4")
+    while len(block := sound.read(out=buffer)[:, channel - 1].astype(np.float32)):
+        if is_short:
+            block *= np.float32(2**-15)
+        elif not (finite := np.isfinite(block)).all():
             at_s = (sound.tell() - len(block) + finite.argmin()) / sound.samplerate
             raise InputError(f"{path}: the sample at {at_s:.3f} s is not a number.")
         yield block
@@ -239,6 +253,7 @@ def _resampled(blocks: Iterator[NDArray[np.float32]], rate: int) -> Iterator[NDA
     offset = None
     for block in blocks:
         offset = block.mean() if offset is None else offset
-        yield stream.resample_chunk(block - offset) + offset
+        block -= offset
+        yield stream.resample_chunk(block) + offset
     if offset is not None:
         yield stream.resample_chunk(np.empty(0, np.float32), last=True) + offset

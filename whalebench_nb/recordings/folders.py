@@ -3,7 +3,6 @@
 Every file and every row is either used or named in a `Problem`.
 """
 
-import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..cache import caching, file_hash
 from ..errors import InputError
 from ..labels import EXCLUDED
 from ..progress import progress
@@ -46,7 +46,8 @@ def read_dataset(
     root = Path(path)
     if not root.is_dir():
         raise InputError(f"{root}: {'not a folder' if root.exists() else 'no such folder'}.")
-    return _Reader(root, reading or Reading()).read(whole=whole)
+    with caching():
+        return _Reader(root, reading or Reading()).read(whole=whole)
 
 
 class _Reader:
@@ -225,8 +226,6 @@ class _Reader:
                 pd.concat([calls, marks]) if len(calls) else marks.reindex(columns=calls.columns)
             )
             calls = calls.sort_values(["start_s", "end_s"], kind="stable")
-        with path.open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
         return Recording(
             path,
             path.relative_to(self.root).as_posix(),
@@ -234,7 +233,7 @@ class _Reader:
             info.duration_s,
             stretches[0].start_utc if stretches else None,
             calls.assign(call_type=calls["label"]).reset_index(drop=True),
-            sha256,
+            file_hash(path),
             self.reading.channel,
             info,
         )

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..cache import cached
 from ..windows import RATE, to_samples
 from .audibility import inaudible
 from .audio import AudioInfo, decode
@@ -66,7 +67,10 @@ class Recording:
 
     def samples(self) -> NDArray[np.float32]:
         """Read the audio at 250 Hz. Nothing is kept, so that a whole library fits in memory."""
-        return decode(self.path, self.channel)[0]
+        if self.info.rate == RATE:  # as quick to read as its copy in the cache would be
+            return decode(self.path, self.channel)[0]
+        path, channel = Path(self.path), self.channel
+        return cached(path, ("samples", channel), lambda: decode(path, channel)[0])
 
 
 @dataclass(frozen=True, eq=False)

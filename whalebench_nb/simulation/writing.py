@@ -1,8 +1,9 @@
 """Writes the simulated site-years as ordinary audio and Raven tables."""
 
+import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+import shutil
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -13,11 +14,12 @@ import soundfile
 
 from ..cache import cache_folder
 from ..errors import InputError, check_seed, require_choice
+from ..locks import holds_nothing, locked
 from ..progress import progress
 from ..published import site_years
 from ..recordings.recording import SIMULATED_PREFIX
 from ..recordings.tables.raven import write_selections
-from ..storage import atomic, read_json, write_json
+from ..storage import read_json, write_json
 from ..windows import RATE
 from . import starter
 from .bouts import plan_calls
@@ -31,8 +33,10 @@ FORMAT_VERSION = 1
 MANIFEST = "simulation.json"
 DEFAULT_NAME = f"simulated-v{SIMULATION_VERSION}"
 PRESETS = {"site-years": 22.0, "full-size": 1880.0, "starter": 22.0}  # with their usual hours
+_DRAFT = ".whalebench-draft"
 _HOURS = (0.1, 10_000)
 _FILES_A_YEAR, _FILE_S = 24, (90, 3600)
+Placed = tuple[Slot, Scene]
 
 
 def default_data() -> Path:
@@ -52,7 +56,8 @@ def simulate(
     Parameters
     ----------
     out : path
-        A new or empty folder. One that already holds this very simulation is left as it is.
+        A new or empty folder. One that already holds this very simulation is left as it is,
+        and one in which it was interrupted is finished.
     hours : float, optional
         The length of all recordings together: 22, or 1,880 for "full-size", unless given.
     seed : int
@@ -75,26 +80,41 @@ def simulate(
     settings |= {} if preset == "site-years" else {"preset": preset}
     if _holds(out, settings):
         return out
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+    if out.exists() and not (out.is_dir() and (holds_nothing(out) or _begun(out, settings))):
+        if _holds(out, settings):  # a parallel job has just finished
+            return out
         raise InputError(f"{out}: exists and holds something else. Name a new or empty folder.")
-
-    # An existing folder is filled, not replaced: it may be a mount, or someone's current folder.
-    with nullcontext(out) if out.exists() else _new_folder(out, settings) as folder:
-        files: dict[str, Any] = {}
-        for block, slot, scene in _scenes(preset, hours * 3600, seed):
-            files |= write_scene(folder / f"{SIMULATED_PREFIX}{block}", slot, scene)
-        write_json(folder / MANIFEST, settings | {"files": files}, version=FORMAT_VERSION)
+    with locked(out, wait=True, waiting=f"note: waiting for the job that is simulating {out}."):
+        if not (out / MANIFEST).exists():
+            _fill(out, settings, _blocks(preset, hours * 3600, seed))
+    if not _holds(out, settings):
+        raise InputError(f"{out}: another job has filled it meanwhile. Name another folder.")
     return out
 
 
-@contextmanager
-def _new_folder(out: Path, settings: dict[str, Any]) -> Iterator[Path]:
-    try:
-        with atomic(out) as folder:
-            yield folder
-    except OSError:
-        if not _holds(out, settings):  # else a parallel job has just written the same
-            raise
+def _fill(out: Path, settings: dict[str, Any], blocks: Mapping[str, Iterator[Placed]]) -> None:
+    """Write the blocks out of sight, less those that an interrupted call has finished."""
+    draft = out / _DRAFT
+    if not _begun(out, settings):
+        shutil.rmtree(draft, ignore_errors=True)
+        write_json(draft / MANIFEST, settings, version=FORMAT_VERSION)
+    files: dict[str, Any] = {}
+    for name, scenes in blocks.items():
+        if not (done := draft / f"{name}.json").exists():
+            written: dict[str, Any] = {}
+            for slot, scene in scenes:
+                written |= write_scene(draft / name, slot, scene)
+            write_json(done, {"files": written}, version=FORMAT_VERSION)
+        files |= read_json(done, version=FORMAT_VERSION)["files"]
+    for name in blocks:
+        if (draft / name).exists():
+            (draft / name).rename(out / name)
+    write_json(out / MANIFEST, settings | {"files": files}, version=FORMAT_VERSION)
+    shutil.rmtree(draft)
+
+
+def _begun(out: Path, settings: dict[str, Any]) -> bool:
+    return _holds(out / _DRAFT, settings)
 
 
 def _holds(folder: Path, settings: dict[str, Any]) -> bool:
@@ -104,31 +124,38 @@ def _holds(folder: Path, settings: dict[str, Any]) -> bool:
     return all(manifest.get(name) == value for name, value in ({"preset": None} | settings).items())
 
 
-def _scenes(preset: str, total_s: float, seed: int) -> Iterator[tuple[str, Slot, Scene]]:
-    if preset == "starter":
+def _blocks(preset: str, total_s: float, seed: int) -> dict[str, Iterator[Placed]]:
+    """Return each block's files, which are made as they are asked for."""
+
+    def of_starter() -> Iterator[Placed]:
         scenes = starter.starter_scenes(total_s, np.random.default_rng(seed))
-        n_files = round(total_s / starter.FILE_S)
-        for slot, scene in progress(scenes, "Simulating", unit="file", total=n_files):
-            yield starter.BLOCK, slot, scene
-        return
-    for number, site in enumerate(progress(SITES, "Simulating", unit="site-year")):
-        rng = np.random.default_rng([seed, number])
-        site_s = total_s / len(SITES)
+        yield from progress(
+            scenes, "Simulating", unit="file", total=round(total_s / starter.FILE_S)
+        )
+
+    def of_site(number: int, site: Site) -> Iterator[Placed]:
+        rng, site_s = np.random.default_rng([seed, number]), total_s / len(SITES)
         if preset == "full-size":
             real_hours = site_years()["hours"]
             site_s = total_s * real_hours[site.name] / real_hours.sum()
-            site = replace(site, fewest_calls_an_hour=0)  # noqa: PLW2901
+            site = replace(site, fewest_calls_an_hour=0)
         slots = _slots(site, site_s, rng)
-        for slot, calls in zip(slots, plan_calls(site, slots, rng), strict=True):
-            yield site.name, slot, render(site, slot, calls, rng)
+        planned = zip(slots, plan_calls(site, slots, rng), strict=True)
+        label = f"Simulating site-year {number + 1} of {len(SITES)}"
+        for slot, calls in progress(planned, label, unit="file", total=len(slots)):
+            yield slot, render(site, slot, calls, rng)
+
+    if preset == "starter":
+        return {f"{SIMULATED_PREFIX}{starter.BLOCK}": of_starter()}
+    return {f"{SIMULATED_PREFIX}{one.name}": of_site(at, one) for at, one in enumerate(SITES)}
 
 
 def write_scene(folder: Path, slot: Slot, scene: Scene) -> dict[str, Any]:
     """Write a recording and its table, and return its entry in the manifest."""
     folder.mkdir(parents=True, exist_ok=True)
     stem = f"{slot.start:%Y-%m-%dT%H-%M-%S}_000"
-    with (folder / f"{stem}.wav").open("wb") as file:
-        soundfile.write(file, scene.samples, RATE, subtype="PCM_16", format="WAV")
+    soundfile.write(sound := io.BytesIO(), scene.samples, RATE, subtype="PCM_16", format="WAV")
+    (folder / f"{stem}.wav").write_bytes(sound.getvalue())
     table = folder / f"{stem}.Table.1.selections.txt"
     write_selections(table, scene.boxes, extra={"snr_db": "Box SNR (dB)"})
     facts = {"confusers": scene.confusers, "unboxed_calls": scene.unboxed_calls}

@@ -1,0 +1,85 @@
+"""Puts an export's files into their folder, and never over one that someone has changed since."""
+
+import hashlib
+import shutil
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..locks import locked, remove_leftovers
+from ..storage import read_json, write_json
+
+FORMAT_VERSION = 1
+RECORD, _DRAFT = "export.json", ".whalebench-draft"
+
+
+def publish(
+    folder: Path,
+    write: Callable[[Path], None],
+    describe: Callable[[], Mapping[str, Any]],
+    *,
+    derived: Collection[str],
+    stale_suffix: str | None,
+    avoid: Collection[Path],
+) -> list[str]:
+    """Have `write` fill a draft, move its files into `folder`, and return their names.
+
+    Files that are `derived` may be written over, edited or not. An earlier export's files with the
+    `stale_suffix` go if this one lacks them. Nothing is put into the folders to `avoid`.
+    """
+    with locked(folder):
+        remove_leftovers(folder, RECORD)
+        shutil.rmtree(draft := folder / _DRAFT, ignore_errors=True)
+        draft.mkdir()
+        try:
+            write(draft)
+            written = (one for one in sorted(draft.rglob("*")) if one.is_file())
+            hashes = {one.relative_to(draft).as_posix(): _hash(one) for one in written}
+            earlier = _earlier(folder)
+            _check_free(folder, {one: hashes[one] for one in hashes if one not in derived}, earlier)
+            if any((folder / name).absolute().parent in avoid for name in hashes):
+                why = "beside the audio, detections would pass for annotations"
+                raise InputError(f"{folder}: {why}.")
+            if stale_suffix:
+                _remove(
+                    folder, {one: earlier[one] for one in earlier.keys() - hashes}, stale_suffix
+                )
+            for name in hashes:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(draft / name, folder / name)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        files = {name: one for name, one in (earlier | hashes).items() if (folder / name).exists()}
+        write_json(folder / RECORD, {**describe(), "files": files}, version=FORMAT_VERSION)
+    return list(hashes)
+
+
+def _check_free(folder: Path, hashes: Mapping[str, str], earlier: Mapping[str, str]) -> None:
+    for name, new in hashes.items():
+        if (path := folder / name).exists() and _hash(path) not in (earlier.get(name), new):
+            raise InputError(
+                f"{path}: has been edited, or is no export, so nothing is written over it. "
+                "Move it, or name another folder with --out."
+            )
+
+
+def _remove(folder: Path, hashes: Mapping[str, str], suffix: str) -> None:
+    """Remove the unedited tables of recordings that have since been renamed."""
+    for name, written_as in hashes.items():
+        path = folder / name
+        is_table = name.endswith(suffix) and ".." not in path.parts and path.is_file()
+        if is_table and _hash(path) == written_as:
+            path.unlink()
+
+
+def _earlier(folder: Path) -> dict[str, str]:
+    if not (folder / RECORD).exists():
+        return {}
+    files = read_json(folder / RECORD, version=FORMAT_VERSION, keys=("files",))["files"]
+    return dict(files) if isinstance(files, dict) else {}
+
+
+def _hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]

@@ -1,0 +1,79 @@
+"""The state of a training after an epoch, from which it goes on as if it had never stopped."""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from glob import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..progress import say
+from ..provenance import library_versions
+from ..storage import atomic
+
+FORMAT_VERSION = 1
+_PLACE: ContextVar[tuple[Path, str] | None] = ContextVar("place", default=None)
+
+
+@contextmanager
+def resumable(model_folder: Path | None, what: object) -> Iterator[None]:
+    """Keep the checkpoints of any training within beside `model_folder`, until all has gone well.
+
+    `what` tells the training's data and settings from any others.
+    """
+    token = _PLACE.set(None if model_folder is None else (model_folder.absolute(), repr(what)))
+    try:
+        yield
+    finally:
+        _PLACE.reset(token)
+    if model_folder is not None:
+        folder = model_folder.absolute()
+        for path in folder.parent.glob(f".*{escape(folder.name)}.checkpoint-*.npz"):
+            if f".{folder.name}.checkpoint-" in path.name:
+                path.unlink(missing_ok=True)
+
+
+class Checkpoint:
+    """Belongs to one network with its first weights, and to one `start`. Needs `resumable`."""
+
+    def __init__(self, variables: Sequence[Any], start: object) -> None:
+        self._variables, self._path = variables, None
+        if place := _PLACE.get():
+            folder, what = place
+            digest = hashlib.sha256(repr((what, start, library_versions())).encode())
+            for variable in variables:
+                digest.update(variable.numpy().tobytes())
+            self._path = folder.with_name(
+                f".{folder.name}.checkpoint-{digest.hexdigest()[:16]}.npz"
+            )
+
+    def save(self, state: dict[str, Any], best: Sequence[NDArray[Any]]) -> None:
+        """Store the variables, the `best` weights so far, and a `state` for JSON."""
+        if self._path:
+            text = json.dumps({"format_version": FORMAT_VERSION, **state})
+            arrays = [*(variable.numpy() for variable in self._variables), *best]
+            with atomic(self._path) as temporary:
+                np.savez(temporary, *arrays, state=np.frombuffer(text.encode(), np.uint8))
+
+    def restore(self) -> tuple[dict[str, Any], list[NDArray[Any]]] | None:
+        """Set the variables and return the rest of what was saved, if anything was."""
+        if not (self._path and self._path.exists()):
+            return None
+        try:
+            with self._path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+                state = json.loads(stored["state"].tobytes())
+                arrays = [stored[f"arr_{number}"] for number in range(len(stored.files) - 1)]
+            if state["format_version"] != FORMAT_VERSION or len(arrays) < len(self._variables):
+                raise ValueError
+        except (OSError, zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError):
+            say(f"note: {self._path} is damaged, so this training starts again.")
+            return None
+        for variable, array in zip(self._variables, arrays, strict=False):
+            variable.assign(array)
+        return state, arrays[len(self._variables) :]
