@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: book test lint check results starter clean
+.PHONY: book test lint wheel check results starter clean
 
 ## book: build the book into _build/html. DATA=folder uses other data; RUN=folder a finished run.
 book: $(READY)
@@ -18,13 +18,17 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-## check: the built book in Chromium, its notebooks under Colab's versions, the wheel, the workflow.
+## wheel: build the wheel, and run the commands from it in a clean environment.
+wheel: $(READY)
+	$(BIN)/python -m pytest tests/release/test_install.py -k wheel
+
+## check: the built book in Chromium, Colab's versions, clean installs, kills, the workflow.
 check: book
 	$(BIN)/python -m pytest tests/release
 
 ## results: regenerate data/results from the real recordings in REAL. STUDY=name does one study.
 REAL ?= ../shared/data
-SPEED := front-end reading models commands
+SPEED := stages front-end reading commands scale full-size
 results: $(READY)
 	$(foreach one,$(filter $(SPEED),$(or $(STUDY),$(SPEED))),\
 		$(BIN)/python tests/speed/$(subst -,_,$(one)).py "$(REAL)" --store &&) true

@@ -37,8 +37,11 @@ parts:
       - file: book/reference/starter
       - file: book/reference/simulation
       - file: book/reference/formats
+      - file: book/reference/cluster
+      - file: book/reference/long-runs
       - file: book/reference/performance
       - file: book/reference/publishing
+      - file: book/reference/architecture
       - file: book/reference/contributing
       - file: book/reference/glossary
       - file: book/reference/bibliography

@@ -2,9 +2,14 @@
 
 import json
 import os
+import signal
 import struct
+import subprocess
+import sys
+import time
 import zlib
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import soundfile
@@ -152,3 +157,55 @@ def short_fcn(steps):
     """A small fcn that trains for so many steps."""
     recipe = replace(RECIPES["quick"], epochs=2, crops_an_epoch=2 * steps, batch_size=4, crop_s=60)
     return FCN(Design(channels=16, dilations=(1, 2, 4, 8), loudest=(13,)), {"quick": recipe})
+
+
+def short_cnn():
+    """The CNN, with two short epochs."""
+    model = wb.make_model("cnn")
+    model.recipes = {"quick": replace(model.recipes["quick"], epochs=2, windows_a_class=25)}
+    return model
+
+
+class Gated(ToneDetector):
+    """Leaves its process's id in the folder `gate`, and trains once `gate/open` is there."""
+
+    def fit(self, recordings, **options):
+        Path("gate", str(os.getpid())).write_text(os.environ.get("WHALEBENCH_THREADS", ""))
+        wait_for(Path("gate/open").exists)
+        super().fit(recordings, **options)
+
+
+class Doomed(ToneDetector):
+    def fit(self, recordings, **options):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def wait_for(condition, patience_s=180):
+    deadline = time.monotonic() + patience_s
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return outcome
+
+
+def start(*arguments, **options):
+    """Start the command line in a process of its own."""
+    command = [sys.executable, "-m", "whalebench_nb", *map(str, arguments)]
+    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, **streams | options)
+
+
+def results_in(folder):
+    """Return what must not depend on how the work was shared or interrupted."""
+    found = {}
+    for path in sorted(folder.rglob("*")):
+        name = path.relative_to(folder).as_posix()
+        if path.name == "fold.json":
+            record = json.loads(path.read_text())
+            found[name] = {key: record[key] for key in record.keys() - {"timings", "hardware"}}
+        elif path.suffix == ".npz":
+            with np.load(path) as arrays:
+                found[name] = {key: np.asarray(arrays[key]).tobytes() for key in arrays}
+        elif path.is_file() and path.suffix != ".ipynb":
+            found[name] = path.read_bytes()
+    return found

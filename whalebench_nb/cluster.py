@@ -41,6 +41,8 @@ class Cluster:
             raise InputError("Give --workers or --scheduler, not both.")
         if self.workers is not None and self.workers < 1:
             raise InputError(f"--workers must be at least 1, got {self.workers}.")
+        if self.scheduler is not None and not self.scheduler.strip():
+            raise InputError("--scheduler needs an address, such as tcp://node1:8786.")
         try:
             import distributed  # noqa: F401
         except ImportError:

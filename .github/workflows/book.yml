@@ -25,6 +25,17 @@ jobs:
           cache: pip
       - run: .ci/run
 
+  conda:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          environment-file: environment.yml
+      - run: python -m pytest tests/test_stored_work.py
+        shell: bash -el {0}
+
   build:
     runs-on: ubuntu-latest
     timeout-minutes: 60
@@ -41,7 +52,7 @@ jobs:
 
   deploy:
     if: github.ref == 'refs/heads/main' && github.event_name != 'pull_request'
-    needs: [test, build]
+    needs: [test, conda, build]
     runs-on: ubuntu-latest
     timeout-minutes: 15
     permissions:

@@ -1,12 +1,10 @@
 import json
 import shutil
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import whalebench_nb as wb
-from whalebench_nb.recordings import read_dataset
 
 from support import ToneDetector, snapshot, write_recording
 
@@ -128,18 +126,6 @@ def test_only_the_whole_library_at_the_paper_profile_is_the_full_protocol(run, t
             tmp_path / "library", name, model=ToneDetector, out=tmp_path / "full", profile="paper"
         )
     assert wb.load_run(tmp_path / "full").departures == []
-
-
-def test_a_run_of_format_1_opens_whole():
-    """`stored/format-1` was written by the first release, and is never regenerated."""
-    stored = Path(__file__).parent / "stored" / "format-1"
-    [fold] = wb.load_run(stored / "run")
-    assert fold.confusion.to_numpy().trace() > 0 and len(fold.history) and fold.describe()
-    samples = wb.read_audio(next(stored.glob("data/west/*.flac")))
-    expected = fold.scores[["score_ABZ", "score_DDswp"]].to_numpy()
-    assert fold.model.scores(samples).values == pytest.approx(expected, abs=0.01)
-    fingerprint = read_dataset(stored / "data").fingerprint
-    assert fingerprint == fold.record["data"]["fingerprint"]
 
 
 def test_a_run_begun_on_an_earlier_recipe_is_finished_on_it(data, tmp_path, monkeypatch):

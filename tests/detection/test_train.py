@@ -1,5 +1,4 @@
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -127,14 +126,3 @@ def test_the_starter_passes_its_checks_on_real_audio(shared, starter):
     assert (calls["file"].str.contains("finwhale") & (calls["label"] == "20Hz20Plus")).sum() == 3
     sei = calls[calls["file"].str.contains("seiwhale")]
     assert ((sei["start_s"] > 0.5) & (sei["end_s"] < 4.5)).all()
-
-
-def test_a_model_and_a_scan_of_format_1_keep_their_scores_and_their_calls(whalebench, tmp_path):
-    folder = shutil.copytree(STORED / "format-1", tmp_path / "stored")
-    scan, before = wb.load_scan(folder / "found"), (folder / "found/detections.csv").read_text()
-    first = scan.files[0].file
-    fresh = wb.load_model(folder / "model").scores(wb.read_audio(folder / "audio" / first))
-    np.testing.assert_allclose(fresh.values, scan.scores(first).values, atol=1e-3)
-    assert whalebench("export", scan.path)[0] == 0
-    assert (folder / "found/detections.csv").read_text() == before
-    assert len(before.splitlines()) > 2

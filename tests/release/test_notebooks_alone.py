@@ -135,3 +135,12 @@ def test_installing_replaced_none_of_colabs_libraries(runtime, repository, outco
     now = set(runtime.pip("freeze").splitlines())
     assert runtime.at_first <= now
     assert any(line.startswith("whalebench") and repository.commit in line for line in now)
+
+
+def test_stored_work_keeps_its_scores_under_colabs_versions(root, runtime, outcomes):
+    runtime.pip("install", "--quiet", "pytest", "hypothesis")
+    command = [runtime.python, "-m", "pytest", "-p", "no:cacheprovider"]
+    done = subprocess.run(
+        [*command, "tests/test_stored_work.py"], cwd=root, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-3000:]

@@ -1,27 +1,21 @@
 """Times `detect`, `sweep` and `score events` as a user runs them, in one run."""
 
-import argparse
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pandas as pd
 
 import whalebench_nb as wb
 from whalebench_nb.recordings.tables.raven import write_selections
-from whalebench_nb.stored_results import current_commit, store_result
+
+from measure import Script, whalebench
 
 COPIES, TABLES = 7, 2200  # of the 15.7 hours of moby-fin; and of predictions
 
 
 def seconds(*arguments):
-    started = time.perf_counter()
-    command = [sys.executable, "-m", "whalebench_nb", *map(str, arguments)]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - started
+    return whalebench(*arguments)["seconds"]
 
 
 def write_tables(folder, calls):
@@ -33,13 +27,8 @@ def write_tables(folder, calls):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("real", type=Path, help="the folder with moby-fin")
-    parser.add_argument("--store", action="store_true", help="write data/results/commands.json")
-    options = parser.parse_args()
-    commit = current_commit() if options.store else None
-
-    fin = wb.open_data(options.real / "moby-fin")
+    script = Script(__doc__)
+    fin = wb.open_data(script.real / "moby-fin")
     hours = COPIES * sum(one.duration_s for one in fin.recordings) / 3600
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -57,10 +46,7 @@ def main():
         }
     table = pd.Series(times, name="seconds").rename_axis("command").reset_index()
     table["of_detect"] = table["seconds"] / table["seconds"][0]
-    print(table.to_string(index=False, float_format="{:.2f}".format))
-    if commit:
-        command = "python tests/speed/commands.py REAL"
-        store_result("commands", table, command=command, commit=commit, fingerprint=fin.fingerprint)
+    script.report("commands", table, fin.fingerprint)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,5 @@
 """Measures the memory that reading takes, as a recording at 96 kHz grows to 2 GB."""
 
-import argparse
-import hashlib
 import subprocess
 import sys
 import tempfile
@@ -12,7 +10,7 @@ import pandas as pd
 import soundfile
 import soxr
 
-from whalebench_nb.stored_results import current_commit, store_result
+from measure import Script
 
 SOURCE, RATE = "field/sanctsound/SanctSound_CI05_04_finwhale_20191228T134133Z.wav", 96_000
 READ = """
@@ -31,22 +29,13 @@ def measure(minute, repeats, folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("real", type=Path, help="the folder with field/")
-    parser.add_argument("--store", action="store_true", help="write data/results/reading.json")
-    options = parser.parse_args()
-    commit = current_commit() if options.store else None
-
-    samples, rate = soundfile.read(options.real / SOURCE)
+    script = Script(__doc__)
+    samples, rate = soundfile.read(script.real / SOURCE)
     minute = np.rint(32767 * soxr.resample(samples, rate, RATE)).astype(np.int16)
     with tempfile.TemporaryDirectory() as folder:
         table = pd.DataFrame(measure(minute, count, Path(folder)) for count in (2, 19, 187))
     table["times_the_least"] = table["peak_mb"] / table["peak_mb"].min()
-    print(table.to_string(index=False, float_format="{:.2f}".format))
-    if commit:
-        fingerprint = hashlib.sha256((options.real / SOURCE).read_bytes()).hexdigest()
-        command = "python tests/speed/reading.py REAL"
-        store_result("reading", table, command=command, commit=commit, fingerprint=fingerprint)
+    script.report("reading", table, [script.real / SOURCE])
 
 
 if __name__ == "__main__":

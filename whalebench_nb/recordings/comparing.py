@@ -6,7 +6,7 @@ No audio is needed. The rows keep their order, and their repeats, since BioDCASE
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -18,15 +18,15 @@ from ..progress import progress
 from .audio import AUDIO_SUFFIXES
 from .clock import Stretch
 from .finding import stretches_of
-from .folders import REVIEWED, read_dataset
+from .folders import read_dataset
 from .inspection import list_problems
 from .layouts import detections_in, is_scan, walk
 from .naming import Name, name_of, places_among
 from .problems import Problem, failures_among, some_of
 from .reading import Reading
-from .tables.formats import TABLE_SUFFIXES, is_named_by_raven, read_selections, recording_name
-from .tables.rows import NoLabelColumnError, Selections, file_name, one_spelling
-from .tables.text import NoHeaderError
+from .table_folders import read_if_table, tables_under
+from .tables.formats import recording_name
+from .tables.rows import Selections, file_name, one_spelling
 from .tables.timing import timed
 
 _COLUMNS = ["audio", "start_s", "end_s", "low_hz", "high_hz", "label", "score"]
@@ -139,30 +139,13 @@ def _from_tables(path: Path, reading: Reading) -> Side:
 
 def _tables(path: Path, reading: Reading) -> Iterator[tuple[Path, tuple[str, ...], Selections]]:
     """Yield each table with the folders that it lies in. A folder may hold other text as well."""
-    files = [detections_in(path)]
-    if is_folder := files[0].is_dir():
-        unreached: list[Problem] = []
-        files = [one for one in walk(path, unreached) if one.suffix.lower() in TABLE_SUFFIXES]
-        for problem in unreached:
-            raise InputError(problem.message)
+    is_folder = (path := detections_in(path)).is_dir()
     remarks = []
+    files = tables_under(path) if is_folder else [path]
     for file in progress(files, "Reading tables", unit="table"):
-        if is_folder and file.name.casefold() == REVIEWED:
-            continue
-        try:
-            try:
-                selections = read_selections(file, reading)
-            except NoLabelColumnError:  # the option may be meant for the other side
-                selections = read_selections(file, replace(reading, label_column=None))
-                if selections.label_column is None:
-                    raise
-        except NoHeaderError as error:
-            if not is_folder or is_named_by_raven(file) or file.suffix.lower() != ".txt":
-                raise
-            warn(str(error))
-            continue
-        remarks += selections.remarks
-        yield file, file.relative_to(path).parent.parts if is_folder else (), selections
+        if selections := read_if_table(file, reading, named=not is_folder, labelled=True):
+            remarks += selections.remarks
+            yield file, file.relative_to(path).parent.parts if is_folder else (), selections
     for remark in remarks[:5]:
         warn(remark)
     if len(remarks) > 5:

@@ -1,22 +1,19 @@
 """Reads what any detector has found in a data set's recordings."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from ..errors import InputError, warn
 from .finding import stretches_of
-from .folders import REVIEWED
-from .layouts import Source, detections_in, find_layout, walk
+from .layouts import Source, detections_in, find_layout
 from .pairing import Pairing
 from .problems import Problem, some_of
 from .recording import Dataset
 from .selecting import on_other_channels, within_audio
-from .tables.formats import TABLE_SUFFIXES, is_named_by_raven, read_selections
-from .tables.rows import NoLabelColumnError, Selections
-from .tables.text import NoHeaderError
+from .table_folders import read_if_table, tables_under
+from .tables.rows import Selections
 from .tables.timing import timed
 
 
@@ -90,28 +87,18 @@ def _tables(path: Path, dataset: Dataset) -> Iterator[tuple[Path, Selections]]:
     """Yield the tables. A folder may be laid out as data is, and hold other text as well."""
     files, in_library = [path], set[Path]()
     if path.is_dir():
-        unreached: list[Problem] = []
-        files = [one for one in walk(path, unreached) if one.suffix.lower() in TABLE_SUFFIXES]
-        for problem in unreached:
-            raise InputError(problem.message)
+        files = tables_under(path)
         layout = find_layout(path, [], as_one=True)
         if any(source.layout != "own" for source in layout.sources):
             files = [table for source in layout.sources for table in source.tables]
         sites = [source for source in layout.sources if source.layout == "original"]
         in_library = {table for source in sites for table in source.tables}
         spans = dataset.reading.reviewed and dataset.reading.reviewed.resolve()
-        files = [one for one in files if one.resolve() != spans and one.name.casefold() != REVIEWED]
-    usual = replace(dataset.reading, label_column=None)
+        files = [one for one in files if one.resolve() != spans]
     for file in files:
-        try:
-            try:
-                yield file, read_selections(file, dataset.reading, in_library=file in in_library)
-            except NoLabelColumnError:  # the option is first of all the annotations'
-                yield file, read_selections(file, usual)
-        except NoHeaderError as error:
-            if file == path or is_named_by_raven(file) or file.suffix.lower() != ".txt":
-                raise
-            warn(str(error))
+        options = {"named": file == path, "in_library": file in in_library}
+        if selections := read_if_table(file, dataset.reading, **options):
+            yield file, selections
 
 
 def _home(pairing: Pairing, table: Path, relative: Path, at: Path) -> Source | None:

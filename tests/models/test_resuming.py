@@ -1,0 +1,66 @@
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+import whalebench_nb as wb
+from whalebench_nb.models.checkpoint import Checkpoint
+
+from support import short_cnn, short_fcn
+
+
+def patient_cnn():
+    """Halves its rate and keeps its best weights, which both depend on earlier epochs."""
+    model = short_cnn()
+    changes = {"epochs": 6, "halve_after": 1, "stop_after": 4, "learning_rate": 0.02}
+    model.recipes = {"quick": replace(model.recipes["quick"], window_passes=None, **changes)}
+    return model
+
+
+@pytest.fixture
+def epochs(monkeypatch):
+    """The epochs that end. Training stops, as on Ctrl-C, after those that are in `stops`."""
+    save, ended = Checkpoint.save, type("Epochs", (list,), {"stops": ()})()
+
+    def save_and_stop(self, state, best):
+        save(self, state, best)
+        ended.append(len(state["history"]))
+        if ended[-1] in ended.stops:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Checkpoint, "save", save_and_stop)
+    return ended
+
+
+@pytest.mark.parametrize(("make", "stop"), [(patient_cnn, 3), (lambda: short_fcn(3), 1)])
+def test_a_fold_goes_on_from_its_last_epoch_to_the_same_end(data, tmp_path, epochs, make, stop):
+    whole = wb.run_fold(data, "west", model=make())
+    epochs.clear()
+    epochs.stops = [stop]
+    with pytest.raises(KeyboardInterrupt):
+        wb.run_fold(data, "west", model=make(), out=tmp_path / "run")
+    resumed = wb.run_fold(data, "west", model=make(), out=tmp_path / "run")
+    assert epochs == whole.history["epoch"].tolist() and len(epochs) > stop
+    pd.testing.assert_frame_equal(resumed.history, whole.history, check_exact=True)
+    pd.testing.assert_frame_equal(resumed.scores, whole.scores, check_exact=True)
+    assert not list(tmp_path.glob("run/**/.*"))
+
+
+def test_train_resumes_only_its_own_sound_checkpoint(data, tmp_path, epochs, capsys):
+    def train(**options):
+        return wb.train(data, model=short_cnn(), out=tmp_path / "model", **options)
+
+    def interrupted(**options):
+        epochs.clear()
+        with pytest.raises(KeyboardInterrupt):
+            train(**options)
+        return list(epochs)
+
+    epochs.stops = [1]
+    assert interrupted() == [1]
+    [checkpoint] = tmp_path.glob(".model.checkpoint-*")
+    assert interrupted(seed=1) == [1]
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
+    assert interrupted() == [1] and "is damaged" in capsys.readouterr().err
+    assert len(train().history) == 2 and epochs == [1, 2]
+    assert not list(tmp_path.glob(".*"))

@@ -1,0 +1,64 @@
+"""Installs the package into a clean environment, and uses it outside the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from support import write_tone_data
+
+CARRIED = """
+import whalebench_nb as wb
+from whalebench_nb.stored_results import stored_run
+
+print(wb.__file__, len(wb.published.site_years()), len(stored_run()[0].scores) > 0)
+"""
+
+
+@pytest.fixture(scope="module")
+def venv(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clean") / "venv"
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    yield folder
+    shutil.rmtree(folder)
+
+
+def wheel(root, folder):
+    build = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", folder, root]
+    subprocess.run(build, check=True)
+    return next(folder.glob("*.whl"))
+
+
+def git(root, _):
+    return f"git+{root.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, git])
+def test_benchmark_batch_and_detect_run_from_a_clean_install(source, root, venv, tmp_path):
+    environment = {name: os.environ[name] for name in os.environ.keys() - {"PYTHONPATH"}}
+
+    def run(program, *arguments, status=0):
+        command = [venv / "bin" / program, *map(str, arguments)]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == status, done.stderr[-3000:]
+        return done.stderr if status else done.stdout
+
+    run("pip", "uninstall", "--yes", "whalebench-nb")
+    run("pip", "install", "--no-compile", source(root, tmp_path))
+    where, *carried = run("python", "-c", CARRIED).split()
+    assert where.startswith(str(venv)) and carried == ["11", "True"]
+
+    write_tone_data(tmp_path / "data")
+    for command, block in (("benchmark", "east"), ("batch", "west")):
+        printed = run("whalebench", command, "data", "--test", block, "--out", "run", "--json")
+    assert [fold["f"] > 0.9 for fold in json.loads(printed)["folds"]] == [True, True]
+    assert (tmp_path / "run/cnn/west/fold.ipynb").exists()
+    found = json.loads(run("whalebench", "detect", "data", "--out", "found", "--json"))
+    assert found["starter"] and found["calls"] and (tmp_path / "found/report.html").exists()
+    without_dask = run("whalebench", "detect", "data", "--out", "found", "--workers", 2, status=2)
+    assert "need Dask" in without_dask

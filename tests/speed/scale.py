@@ -1,0 +1,111 @@
+"""Times `detect` from its start to its end as the audio grows, and at 48 kHz beside librosa.
+
+The audio is one real hour, repeated. Files that are alike are links, so that they take no room.
+"""
+
+import os
+import shutil
+import tempfile
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import pandas as pd
+
+import whalebench_nb as wb
+
+from measure import AN_HOUR, Script, python, whalebench, write_repeated
+
+TESTS = Path(__file__).resolve().parents[1]
+HOURS = (20, 200)
+AT_48_KHZ = [(2, 2), (12, 1), (12, 12), (12, 144), (48, 48)]  # hours, and files
+ARCHIVE_FILES = (31_500, 315_000)  # the second is three years of 5-minute files
+_MOST_LINKS = 30_000  # to one file
+LIBROSA = """
+import sys, time, librosa, numpy
+librosa.resample(numpy.zeros(9600), orig_sr=48000, target_sr=250)
+started = time.perf_counter()
+for path in sys.argv[1:]:
+    librosa.load(path, sr=250)
+print(time.perf_counter() - started)
+"""
+
+
+def back_to_back(folder, samples, rate, seconds, count):
+    starts = (datetime(2020, 1, 1) + timedelta(seconds=at * seconds) for at in range(count))
+    paths = [folder / f"{start:%Y%m%d_%H%M%S}.wav" for start in starts]
+    for number, path in enumerate(paths):
+        if since := number % _MOST_LINKS:
+            os.link(paths[number - since], path)
+        else:
+            write_repeated(path, samples, rate, seconds)
+    return folder
+
+
+def detect(audio, *options, **how):
+    found = audio.with_name("found")
+    shutil.rmtree(found, ignore_errors=True)
+    return whalebench("detect", audio, "--out", found, *options, **how)
+
+
+def with_growth(rows, by):
+    table = pd.DataFrame(rows)
+    for name, column in (("times_the_time", "seconds"), ("times_the_memory", "peak_gb")):
+        table[name] = table[column] / table.groupby(by)[column].transform("first")
+    return table
+
+
+def growth(samples, scratch):
+    rows = []
+    for shape in ("5-minute files", "one file"):
+        for hours in HOURS:
+            count = 1 if shape == "one file" else 12 * hours
+            audio = back_to_back(scratch / "audio", samples, 250, 3600 * hours // count, count)
+            rows.append({"audio": shape, "hours": hours, "files": count, **detect(audio)})
+            shutil.rmtree(audio)
+    return with_growth(rows, "audio")
+
+
+def high_rate(samples, scratch):
+    rows = []
+    for hours, count in AT_48_KHZ:
+        audio = back_to_back(scratch / "audio", samples, 48_000, 3600 * hours // count, count)
+        # librosa holds a whole file in memory, so it reads the long one's audio hour by hour.
+        hourly = audio
+        if count == 1:
+            hourly = back_to_back(scratch / "hourly", samples, 48_000, 3600, hours)
+        _, loading_s = python("-c", LIBROSA, *sorted(hourly.iterdir()))
+        rows.append(
+            {"hours": hours, "files": count, **detect(audio), "librosa_s": float(loading_s)}
+        )
+        for folder in {audio, hourly}:
+            shutil.rmtree(folder)
+    table = pd.DataFrame(rows)
+    return table.assign(times_librosa=table["seconds"] / table["librosa_s"])
+
+
+def archive(samples, scratch):
+    """The cost of the files' number alone: they are a minute long, and the model is trivial."""
+    (model := scratch / "model").mkdir()
+    (model / "listener.json").write_text('{"ABZ": 0.5, "DDswp": 0.5}')
+    options = ("--model", model, "--module", "support:Listener")
+    rows = []
+    for count in ARCHIVE_FILES:
+        audio = back_to_back(scratch / "audio", samples, 250, 60, count)
+        rows.append({"run": "first", "files": count, **detect(audio, *options, cwd=TESTS)})
+        again = whalebench("detect", audio, "--out", scratch / "found", *options, cwd=TESTS)
+        rows.append({"run": "again", "files": count, **again})
+        shutil.rmtree(audio)
+    return with_growth(rows, "run")
+
+
+def main():
+    parts = {"growth": growth, "high-rate": high_rate, "archive": archive}
+    script = Script(__doc__, parts)
+    for part in script.parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            table = parts[part](wb.read_audio(script.real / AN_HOUR), Path(scratch))
+        script.report(part, table, [script.real / AN_HOUR])
+
+
+if __name__ == "__main__":
+    main()
