@@ -10,7 +10,7 @@ book: $(READY)
 
 ## test: run the tests.
 test: $(READY)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 ## lint: ruff on all code and notebooks, mypy on the source.
 lint: $(READY)

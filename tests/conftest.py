@@ -23,7 +23,8 @@ def _own_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WHALEBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("WHALEBENCH_OFFLINE", "1")
-        patch.delenv("WHALEBENCH_CLIPS", raising=False)
+        for name in ("WHALEBENCH_CLIPS", "WHALEBENCH_CACHE_GB", "WHALEBENCH_THREADS"):
+            patch.delenv(name, raising=False)
         patch.setenv("PYTHONPATH", str(TESTS), prepend=os.pathsep)
         yield
 

@@ -17,6 +17,7 @@ from whalebench_nb.recordings import recording
 
 from support import ToneDetector, short_cnn, short_fcn, write_recording
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*the same prediction")  # after so little training
 SOURCE = np.arange(5.0)
 
 

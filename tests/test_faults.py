@@ -37,7 +37,7 @@ def room_for(size):
 
 WRITERS = {
     "fold": lambda out: wb.run_fold("data", "east", model=ToneDetector, out=out),
-    "scan": lambda out: wb.detect("data", model=Listener(), out=out),
+    "scan": lambda out: wb.detect("data/east", model=Listener(), out=out),
 }
 
 

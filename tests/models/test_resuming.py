@@ -8,6 +8,8 @@ from whalebench_nb.models.checkpoint import Checkpoint
 
 from support import short_cnn, short_fcn
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*the same prediction")  # after so little training
+
 
 def patient_cnn():
     """Halves its rate and keeps its best weights, which both depend on earlier epochs."""
