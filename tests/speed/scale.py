@@ -5,10 +5,12 @@ The audio is one real hour, repeated. Files that are alike are links, so that th
 
 import os
 import shutil
+import sys
 import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import whalebench_nb as wb
@@ -17,7 +19,7 @@ from measure import AN_HOUR, Script, python, whalebench, write_repeated
 
 TESTS = Path(__file__).resolve().parents[1]
 HOURS = (20, 200)
-AT_48_KHZ = [(2, 2), (12, 1), (12, 12), (12, 144), (48, 48)]  # hours, and files
+AT_48_KHZ = [(2, 2), (24, 1), (24, 24), (24, 288)]  # hours, and files
 ARCHIVE_FILES = (31_500, 315_000)  # the second is three years of 5-minute files
 _MOST_LINKS = 30_000  # to one file
 LIBROSA = """
@@ -28,16 +30,26 @@ for path in sys.argv[1:]:
     librosa.load(path, sr=250)
 print(time.perf_counter() - started)
 """
+DETECT = """
+import sys, time, numpy, whalebench_nb as wb
+model = wb.load_model("starter")
+model.scores(numpy.zeros(9600))
+started = time.perf_counter()
+wb.detect(sys.argv[1], model=model)
+print(time.perf_counter() - started)
+"""
 
 
 def back_to_back(folder, samples, rate, seconds, count):
-    starts = (datetime(2020, 1, 1) + timedelta(seconds=at * seconds) for at in range(count))
-    paths = [folder / f"{start:%Y%m%d_%H%M%S}.wav" for start in starts]
-    for number, path in enumerate(paths):
+    def path(number):
+        start = datetime(2020, 1, 1) + timedelta(seconds=number * seconds)
+        return folder / f"{start:%Y%m%d_%H%M%S}.wav"
+
+    for number in range(count):
         if since := number % _MOST_LINKS:
-            os.link(paths[number - since], path)
+            os.link(path(number - since), path(number))
         else:
-            write_repeated(path, samples, rate, seconds)
+            write_repeated(path(number), samples, rate, seconds)
     return folder
 
 
@@ -73,27 +85,38 @@ def high_rate(samples, scratch):
         hourly = audio
         if count == 1:
             hourly = back_to_back(scratch / "hourly", samples, 48_000, 3600, hours)
-        _, loading_s = python("-c", LIBROSA, *sorted(hourly.iterdir()))
-        rows.append(
-            {"hours": hours, "files": count, **detect(audio), "librosa_s": float(loading_s)}
-        )
+        warm = {
+            "librosa_s": float(python("-c", LIBROSA, *sorted(hourly.iterdir()))[1]),
+            "function_s": float(python("-c", DETECT, audio)[1]),
+        }
+        rows.append({"hours": hours, "files": count, **warm, **detect(audio)})
         for folder in {audio, hourly}:
             shutil.rmtree(folder)
-    table = pd.DataFrame(rows)
-    return table.assign(times_librosa=table["seconds"] / table["librosa_s"])
+    table = pd.DataFrame(rows).rename(columns={"seconds": "command_s"})
+    for name in ("function", "command"):
+        table[f"{name}_times_librosa"] = table[f"{name}_s"] / table["librosa_s"]
+    return table
 
 
 def archive(samples, scratch):
     """The cost of the files' number alone: they are a minute long, and the model is trivial."""
+    sys.path.append(str(TESTS))
+    from support import Listener
+
+    listener, minute = Listener(), samples[:15_000]
+    second_highest = np.sort(listener.scores(minute).values, axis=0)[-2] * 0.999
+    listener.thresholds = dict(zip(listener.classes, second_highest.tolist(), strict=True))
     (model := scratch / "model").mkdir()
-    (model / "listener.json").write_text('{"ABZ": 0.5, "DDswp": 0.5}')
+    listener.save(model)
     options = ("--model", model, "--module", "support:Listener")
     rows = []
     for count in ARCHIVE_FILES:
         audio = back_to_back(scratch / "audio", samples, 250, 60, count)
-        rows.append({"run": "first", "files": count, **detect(audio, *options, cwd=TESTS)})
+        first = detect(audio, *options, cwd=TESTS)
         again = whalebench("detect", audio, "--out", scratch / "found", *options, cwd=TESTS)
-        rows.append({"run": "again", "files": count, **again})
+        with (scratch / "found/detections.csv").open() as table:
+            size = {"files": count, "calls": sum(1 for _ in table) - 1}
+        rows += [{"run": "first", **size, **first}, {"run": "again", **size, **again}]
         shutil.rmtree(audio)
     return with_growth(rows, "run")
 

@@ -27,7 +27,7 @@ def main(args: list[str] | None = None) -> None:
             say(f"error: {error}")
             raise SystemExit(BAD_INPUT) from None
         except OSError as error:
-            cause = f"{error.filename}: {error.strerror}." if error.filename else error
+            cause = f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
             is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
             say(f"error: {cause}{' Make room, and run the command again.' * is_full}")
             raise SystemExit(BAD_INPUT) from None

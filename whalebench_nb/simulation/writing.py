@@ -19,7 +19,7 @@ from ..progress import progress
 from ..published import site_years
 from ..recordings.recording import SIMULATED_PREFIX
 from ..recordings.tables.raven import write_selections
-from ..storage import read_json, write_json
+from ..storage import atomic, read_json, write_json
 from ..windows import RATE
 from . import starter
 from .bouts import plan_calls
@@ -101,6 +101,7 @@ def _fill(out: Path, settings: dict[str, Any], blocks: Mapping[str, Iterator[Pla
     files: dict[str, Any] = {}
     for name, scenes in blocks.items():
         if not (done := draft / f"{name}.json").exists():
+            shutil.rmtree(draft / name, ignore_errors=True)
             written: dict[str, Any] = {}
             for slot, scene in scenes:
                 written |= write_scene(draft / name, slot, scene)
@@ -155,7 +156,8 @@ def write_scene(folder: Path, slot: Slot, scene: Scene) -> dict[str, Any]:
     folder.mkdir(parents=True, exist_ok=True)
     stem = f"{slot.start:%Y-%m-%dT%H-%M-%S}_000"
     soundfile.write(sound := io.BytesIO(), scene.samples, RATE, subtype="PCM_16", format="WAV")
-    (folder / f"{stem}.wav").write_bytes(sound.getvalue())
+    with atomic(folder / f"{stem}.wav") as temporary:
+        temporary.write_bytes(sound.getvalue())
     table = folder / f"{stem}.Table.1.selections.txt"
     write_selections(table, scene.boxes, extra={"snr_db": "Box SNR (dB)"})
     facts = {"confusers": scene.confusers, "unboxed_calls": scene.unboxed_calls}
