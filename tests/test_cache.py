@@ -83,16 +83,18 @@ def test_content_settings_and_code_make_the_key(monkeypatch):
     assert fetch()[1]
 
 
-@pytest.mark.parametrize("place", [-1, -150, -170, 0, 100])
-@pytest.mark.parametrize("how", ["cut", "flipped"])
-def test_a_damaged_array_never_passes(folder, how, place):
+def test_a_damaged_array_never_passes(folder):
     source = np.arange(5000.0)
     right, _ = fetch(source)
     [path] = folder.rglob("*.npz")
-    content = bytearray(path.read_bytes())
-    content[place] ^= 1
-    path.write_bytes(content[:place] if how == "cut" else content)
-    assert fetch(source)[0] == right and not fetch(source)[1]
+    whole = path.read_bytes()
+    for place in [*range(200), *range(-100, 0)]:  # the headers, and some of the numbers
+        flipped = bytearray(whole)
+        flipped[place] ^= 1 << place % 8
+        for content in (flipped, whole[:place]):
+            path.write_bytes(content)
+            assert fetch(source)[0] == right
+    assert not fetch(source)[1]
 
 
 def test_it_can_be_moved_and_cleared(folder, tmp_path, monkeypatch, whalebench):

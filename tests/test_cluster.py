@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
@@ -22,12 +23,14 @@ GATED = ("--model", "support:Gated", "--test", "east", "--out", "run")
 
 
 class Dask:
-    def __init__(self, folder):
+    def __init__(self, folder, workers):
         self.folder, self.processes = folder, []
         record = folder / "scheduler.json"
         self.start("scheduler", "--port", 0, "--scheduler-file", record)
         wait_for(lambda: record.exists() and record.read_text().endswith("}"))
         self.address = json.loads(record.read_text())["address"]
+        for _ in range(workers):
+            self.add_worker()
 
     def start(self, *arguments):
         local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
@@ -37,16 +40,16 @@ class Dask:
     def add_worker(self):
         self.start("worker", self.address, "--nthreads", 1, "--no-nanny")
 
+    def close(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+
 
 @pytest.fixture(scope="module")
 def dask(tmp_path_factory):
-    running = Dask(tmp_path_factory.mktemp("dask"))
-    running.add_worker()
-    running.add_worker()
-    yield running
-    for process in running.processes:
-        process.kill()
-        process.wait()
+    with closing(Dask(tmp_path_factory.mktemp("dask"), workers=2)) as running:
+        yield running
 
 
 @pytest.fixture(autouse=True)
@@ -104,17 +107,29 @@ def test_detect_equals_a_serial_run(where, whalebench):
     assert len(pd.read_csv("shared/detections.csv")) == 6  # four are joined across files
 
 
-@pytest.mark.parametrize("victim", ["job", "worker"])
-def test_a_killed_job_or_worker_costs_only_time(data, dask, victim):
+@pytest.mark.parametrize(
+    ("victim", "how"), [("job", "SIGKILL"), ("worker", "SIGKILL"), ("worker", "SIGTERM")]
+)
+def test_a_killed_job_or_worker_costs_only_time(data, dask, victim, how):
     command = start("benchmark", "data", *GATED, "--scheduler", dask.address)
     [first] = wait_for(jobs_begun)
-    os.kill(first if victim == "job" else psutil.Process(first).ppid(), signal.SIGKILL)
+    os.kill(first if victim == "job" else psutil.Process(first).ppid(), getattr(signal, how))
     wait_for(lambda: len(jobs_begun()) == 2 and has_ended(first))
     Path("gate/open").touch()
     assert command.wait(120) == 0 and wb.load_run("run")[0].metrics["f"] == 1
     assert Path("gate", str(first)).read_text() == "1"
     if victim == "worker":
         dask.add_worker()
+
+
+def test_a_scheduler_that_dies_ends_the_command_with_a_message(data, tmp_path):
+    with closing(Dask(tmp_path, workers=1)) as own:
+        command = start("benchmark", "data", *GATED, "--scheduler", own.address)
+        wait_for(jobs_begun)
+        own.processes[0].kill()
+        errors = command.communicate(timeout=120)[1]
+    assert command.returncode == 2 and "run the command again" in errors
+    assert "Traceback" not in errors
 
 
 def test_jobs_end_with_the_command(data, where):

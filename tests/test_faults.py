@@ -11,9 +11,11 @@ from pathlib import Path
 import pytest
 
 import whalebench_nb as wb
+from whalebench_nb.detection.detector import open_detector
+from whalebench_nb.models.folder import model_folder
 from whalebench_nb.simulation import writing
 
-from support import Listener, ToneDetector, results_in, short_cnn, start, wait_for
+from support import Listener, ToneDetector, results_in, start, wait_for, write_recording
 
 GATED = ("benchmark", "data", "--model", "support:Gated", "--out", "run")
 
@@ -52,11 +54,80 @@ def test_after_a_full_disk_the_same_call_finishes(kind, size):
     assert results_in(Path("out")) == results_in(Path("whole"))
 
 
-def test_weights_that_do_not_fit_leave_no_model(tmp_path):
-    model = wb.train("data", model=short_cnn())
-    with pytest.raises(OSError, match=r"too large: .*weights\.h5"), room_for(100_000):
-        model.save(tmp_path / "model")
-    assert not list((tmp_path / "model").iterdir())
+@pytest.mark.parametrize("share", [0.01, 0.25, 0.99])
+def test_weights_that_do_not_fit_leave_no_model(share):
+    model = wb.load_model("starter")
+    model.save(Path("whole"))
+    size = round(share * Path("whole/model.weights.h5").stat().st_size)
+    with pytest.raises(OSError, match=r"too large: .*weights\.h5"), room_for(size):
+        model.save(Path("model"))
+    assert not list(Path("model").iterdir())
+
+
+@pytest.mark.parametrize("block", [1, 32, 48])
+def test_weights_with_a_lost_block_never_load(block):
+    wb.load_model("starter").save(Path("model"))
+    with Path("model/model.weights.h5").open("r+b") as file:
+        file.seek(4096 * block)
+        file.write(bytes(4096))
+    with pytest.raises(wb.InputError, match=r"weights\.h5: .*damaged"):
+        wb.load_model("model")
+
+
+def test_a_checksum_does_not_make_another_model():
+    wb.load_model("starter").save(Path("model"))
+    card = json.loads((path := Path("model/model.json")).read_text())
+    with_it = open_detector("model").record["fingerprint"]
+    del card["weights_sha256"]
+    path.write_text(json.dumps(card, indent=2) + "\n")
+    assert open_detector("model").record["fingerprint"] == with_it
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [{"name": []}, {"thresholds": {"ABZ": "x"}}, {"trained_on": {"blocks": None}}, {"training": 1}],
+)
+def test_a_model_that_is_damaged_within_is_named(damage):
+    path = Path(shutil.copytree(model_folder("starter"), "model"), "model.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | damage))
+    with pytest.raises(wb.InputError, match=r"model\.json.* damaged"):
+        wb.load_model("model")
+
+
+def test_a_scan_that_is_damaged_within_is_named():
+    WRITERS["scan"]("found")
+    record = json.loads((path := Path("found/run.json")).read_text())
+    damages = {
+        "rate": None,
+        "problems": None,
+        "path": None,
+        "stretches": [],
+        "raw": 5,
+        "join": "/x",
+    }
+    texts = [
+        json.dumps(record | {"files": [record["files"][0] | dict([one])]})
+        for one in damages.items()
+    ]
+    for text in ["", *texts]:
+        path.write_text(text)
+        with pytest.raises(wb.InputError, match=r"run\.json: damaged.*Delete the folder"):
+            wb.load_scan("found")
+
+
+def test_an_interrupted_scan_keeps_its_scores_through_a_scan_of_other_audio():
+    class Interrupted(Listener):
+        def scores(self, samples):
+            if self.heard_s:
+                raise KeyboardInterrupt
+            return super().scores(samples)
+
+    with pytest.raises(KeyboardInterrupt):
+        wb.detect("data", model=Interrupted(), out="found")
+    write_recording(Path("other/a.wav"))
+    wb.detect("other", model=Listener(), out="found")
+    wb.detect("data", model=(model := Listener()), out="found")
+    assert len(model.heard_s) == 2
 
 
 def test_the_command_says_what_to_do_about_a_full_disk(whalebench, monkeypatch):

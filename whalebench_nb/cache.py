@@ -73,8 +73,11 @@ def cached_for(source: Array | Path) -> Callable[[object, Callable[[], Array]], 
         key = hashlib.sha256(repr((content, settings, _code())).encode()).hexdigest()[:32]
         path = shelf.folder / key[:2] / f"{key}.npz"
         # A zip file has a checksum, so a damaged array is made anew like a missing one.
-        damage = (OSError, zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError)
-        with suppress(*damage), zipfile.ZipFile(path) as archive, archive.open("array.npy") as file:
+        with (
+            suppress(Exception),
+            zipfile.ZipFile(path) as archive,
+            archive.open("array.npy") as file,
+        ):
             stored: Array = np.lib.format.read_array(file, allow_pickle=False)
             if not file.read(1):
                 return stored

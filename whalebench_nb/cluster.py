@@ -13,7 +13,9 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import warnings
+from asyncio import CancelledError
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -25,8 +27,9 @@ from .errors import InputError, InputWarning, warn
 from .progress import say
 from .threads import THREADS, cores
 
-_ATTEMPTS, _CONNECT_S = 3, 20
-_CHILD = "import sys; sys.path.pop(0); from whalebench_nb.cluster import serve; serve()"
+_ATTEMPTS, _CONNECT_S, _LOOK_EVERY_S = 3, 20, 300
+_FORWARDED = ("WHALEBENCH_CACHE", "WHALEBENCH_CACHE_GB", "TF_NUM_INTRAOP_THREADS")
+_CHILD = "from whalebench_nb.cluster import serve; serve()"
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,8 @@ class Cluster:
         """Start the workers, or reach the scheduler."""
         from distributed import Client, LocalCluster
 
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        for name in ("distributed", "distributed.client"):  # what matters is raised
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         with ExitStack() as stack:
             address: Any = self.scheduler
             if self.workers:
@@ -97,80 +101,93 @@ class Workers:
 
         If one fails the others still finish, and its error is raised last.
         """
-        from distributed import as_completed
-
-        if not jobs:
-            return
-        if not self._client.nthreads():
-            say("note: the scheduler has no workers yet. Waiting for some.")
         folder.mkdir(parents=True, exist_ok=True)
+        variables = {name: os.environ[name] for name in _FORWARDED if name in os.environ}
+        variables |= {THREADS: str(self._threads)} if self._threads else {}
+        setting = (__version__, str(Path.cwd()), str(folder.absolute()), variables)
+        numbers = {
+            self._client.submit(_supervise, pickle.dumps(job), *setting, pure=False): number
+            for number, job in enumerate(jobs)
+        }
         told, errors = set(), []
-        with tempfile.NamedTemporaryFile(dir=folder, prefix=".whalebench-shared-") as sign:
-            setting = (__version__, str(Path.cwd()), sign.name, self._threads)
-            numbers = {
-                self._client.submit(_supervise, pickle.dumps(job), *setting, pure=False): number
-                for number, job in enumerate(jobs)
-            }
-            for future in as_completed(numbers, loop=self._client.loop):
-                try:
-                    result, messages = future.result()
-                except (InputError, OSError) as error:
-                    errors.append(error)
-                    continue
-                except BaseException as error:  # Dask's own, of which some are no Exception
-                    if isinstance(error, KeyboardInterrupt):
-                        raise
-                    cause = f"{type(error).__name__}: {error}"
-                    advice = "Finished work is kept: run the command again"
-                    errors.append(InputError(f"The cluster lost a job ({cause}). {advice}."))
-                    continue
-                for message in messages:
-                    if message not in told:
-                        told.add(message)
-                        warn(message)
+        for future in self._as_they_end(list(numbers)):
+            try:
+                result, messages = future.result()
+            except (InputError, OSError) as error:
+                errors.append(error)
+            except (Exception, CancelledError) as error:  # Dask's own
+                what = f"The cluster lost a job ({type(error).__name__}: {error})"
+                errors.append(InputError(f"{what}. Finished work is kept: run the command again."))
+            else:
+                for message in [one for one in dict.fromkeys(messages) if one not in told]:
+                    told.add(message)
+                    warn(message)
                 yield numbers[future], result
         if errors:
             raise errors[0]
 
+    def _as_they_end(self, futures: list[Any]) -> Iterator[Any]:
+        look_at = 0.0
+        while futures:
+            for future in [one for one in futures if one.done()]:
+                futures.remove(future)
+                yield future
+            if futures and time.monotonic() > look_at and self._client.status == "running":
+                look_at = time.monotonic() + _LOOK_EVERY_S
+                with suppress(OSError):  # the scheduler has gone, as the futures will tell
+                    if not self._client.nthreads():
+                        say("note: the scheduler has no workers. Waiting for some.")
+            time.sleep(0.05)
 
-def _supervise(job: bytes, version: str, cwd: str, sign: str, threads: int | None) -> Any:
+
+def _supervise(job: bytes, version: str, cwd: str, folder: str, variables: dict[str, str]) -> Any:
     """On a worker: run a job in a process, and in another if that one is killed."""
-    from distributed import get_worker
+    from distributed import Reschedule, get_worker
 
     worker, host = get_worker(), socket.gethostname()
     if version != __version__:
         raise InputError(f"The worker on {host} has whalebench {__version__}, not {version}.")
-    if not (Path(sign).exists() and Path(cwd).is_dir()):
-        unseen = Path(sign).parent if Path(cwd).is_dir() else cwd
-        raise InputError(f"{unseen}: the worker on {host} does not see it. Use a shared disk.")
+    if unseen := [one for one in (cwd, folder) if not Path(one).is_dir()]:
+        raise InputError(f"{unseen[0]}: the worker on {host} does not see it. Use a shared disk.")
     # Dask's setting for its own memory would have every array's pages fetched anew.
     environment = {name: os.environ[name] for name in os.environ if "MALLOC_TRIM" not in name}
-    environment[THREADS] = str(threads or os.environ.get(THREADS) or 1)
+    environment = {THREADS: "1"} | environment | variables
     environment["OPENBLAS_NUM_THREADS"] = environment[THREADS]
     task = worker.state.tasks.get(worker.get_current_task())
+
+    def is_wanted() -> bool:
+        return getattr(task, "state", "") != "cancelled" and "clos" not in worker.status.name
+
     for _ in range(_ATTEMPTS):
-        with tempfile.TemporaryFile() as answer, tempfile.TemporaryFile() as log:
-            streams: Any = {"stdin": subprocess.PIPE, "stdout": answer, "stderr": log}
-            command = [sys.executable, "-c", _CHILD]
-            with subprocess.Popen(command, cwd=cwd, env=environment, **streams) as child:
-                lifeline = cast(Any, child.stdin).fileno()
-                with suppress(BrokenPipeError), os.fdopen(os.dup(lifeline), "wb") as pipe:
-                    pickle.dump(job, pipe)
-                while child.poll() is None and getattr(task, "state", "") != "cancelled":
-                    with suppress(subprocess.TimeoutExpired):
-                        child.wait(0.2)
-                if child.returncode is None:
-                    return None
-            answer.seek(0), log.seek(0)
-            if child.returncode == 0:
-                failure, outcome = pickle.load(answer)
-                if failure:
-                    raise failure
-                return outcome
-            if child.returncode > 0:
-                last = log.read().decode(errors="replace").strip().splitlines()[-30:]
-                raise InputError("\n  ".join([f"A job failed on {host}:", *last]))
+        status, answer, log = _attempt(job, is_wanted, cwd=cwd, env=environment)
+        if status is None:  # Dask gives it to another worker, if anyone still waits for it
+            raise Reschedule
+        if status == 0:
+            failure, outcome = pickle.loads(answer)
+            if failure:
+                raise failure
+            return outcome
+        if status > 0:
+            last = log.decode(errors="replace").strip().splitlines()[-30:]
+            raise InputError("\n  ".join([f"A job failed on {host}:", *last]))
     raise InputError(f"A job was killed {_ATTEMPTS} times on {host}, perhaps for want of memory.")
+
+
+def _attempt(
+    job: bytes, is_wanted: Callable[[], bool], **options: Any
+) -> tuple[int | None, bytes, bytes]:
+    """Return a job's exit status, or None if it was stopped, with its answer and its log."""
+    with tempfile.TemporaryFile() as answer, tempfile.TemporaryFile() as log:
+        options |= {"stdin": subprocess.PIPE, "stdout": answer, "stderr": log}
+        with subprocess.Popen([sys.executable, "-P", "-c", _CHILD], **options) as child:
+            lifeline = cast(Any, child.stdin).fileno()  # the job ends when this closes
+            with suppress(BrokenPipeError), os.fdopen(os.dup(lifeline), "wb") as pipe:
+                pickle.dump(job, pipe)
+            while (status := child.poll()) is None and is_wanted():
+                time.sleep(0.1)
+        answer.seek(0)
+        log.seek(0)
+        return status, answer.read(), log.read()
 
 
 def serve() -> None:

@@ -73,6 +73,8 @@ def write_json(
                 file.write(f"{',' * bool(number)}\n    {json.dumps(item, allow_nan=False)}")
             file.write("\n  ]")
         file.write("\n}\n")
+        file.flush()
+        os.fsync(file.fileno())  # or a power cut could cost the record of days of work
 
 
 def write_csv(path: Path, table: Any, dress: Callable[[Any], Any] = lambda rows: rows) -> None:
@@ -108,22 +110,24 @@ def read_json(
     version: int,
     keys: tuple[str, ...] = (),
     each: Callable[[dict[str, Any]], Any] | None = None,
+    advice: str = "",
 ) -> dict[str, Any]:
     """Read a JSON file of format `version` or older, which must hold `keys`.
 
-    `each` may replace any object within it by something smaller, as soon as that is read.
+    `each` may replace any object within it by something smaller, as soon as that is read. `advice`
+    says what to do if it is damaged.
     """
     try:
         content = json.loads(path.read_text("utf-8-sig"), object_hook=each)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
     except ValueError as error:
-        raise InputError(f"{path}: damaged, not valid JSON ({error}).") from None
+        raise InputError(f"{path}: damaged, not valid JSON ({error}). {advice}".strip()) from None
     if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
         raise InputError(f"{path}: not written by whalebench, as it has no format_version.")
     check_version(path, content["format_version"], version)
     if missing := [key for key in keys if key not in content]:
-        raise InputError(f"{path}: damaged, it lacks {', '.join(missing)}.")
+        raise InputError(f"{path}: damaged, it lacks {', '.join(missing)}. {advice}".strip())
     return content
 
 

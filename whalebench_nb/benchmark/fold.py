@@ -125,19 +125,23 @@ class Fold:
 
 def read_fold(folder: Path, model: Model | None = None) -> Fold:
     """Open a stored fold. Its scores and its model are read when they are first used."""
-    record = read_json(folder / RECORD, version=FORMAT_VERSION, keys=_KEYS)
+    record = read_json(folder / RECORD, version=FORMAT_VERSION, keys=_KEYS, advice=_ANEW)
     load = cache(lambda: load_model(folder / MODEL, model=model))
     fold = Fold(record, folder, lambda: _read_scores(folder), load)
     try:
         _ = repr(fold), fold.describe(), record["data"]["fingerprint"]
         _ = [record["settings"][name] for name in ("merge", "model")]
+        _ = fold.metrics["tcr_at_1pct_nmr"], fold.metrics["partial_as_noise_f"]
     except (KeyError, TypeError, ValueError, AttributeError):
         raise InputError(f"{folder / RECORD}: damaged. {_ANEW}") from None
     return fold
 
 
 def check_whole(folder: Path) -> None:
-    """Raise an `InputError` if a finished fold has since lost its scores."""
+    """Raise an `InputError` if a finished fold has since lost its scores.
+
+    Its model may have been deleted to save room, which leaves the results whole.
+    """
     _read_scores(folder)
 
 

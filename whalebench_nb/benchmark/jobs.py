@@ -53,6 +53,8 @@ def run_benchmark(
     else:
         for one in progress(jobs, "Folds", unit="fold"):
             one()
+    if unseen := [folder for *_, folder in folds if not is_finished(folder)]:
+        raise InputError(f"{unseen[0]}: its job has ended, but left no fold. Use a shared disk.")
     check_compatible(run, plan)  # in case the data has changed under jobs that read it anew
     write_results(run)
     return load_run(run)

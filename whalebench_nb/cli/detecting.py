@@ -1,7 +1,7 @@
 """The commands that train one model, run it over recordings, and turn its scores into calls."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -104,7 +104,6 @@ def detect(
     as_json: AsJson = False,
 ) -> None:
     """Scan recordings, keep the raw scores, and write calls, presence and a report."""
-    from ..detection.export import export
     from ..detection.running import run_detection
     from ..recordings import Reading
 
@@ -118,7 +117,7 @@ def detect(
     n_files = sum(bool(one.raw) for one in scan.files)
     if kept := n_files - outcome.scanned:
         say(f"note: {outcome.scanned:,} files scanned; the scores of {kept:,} were there already.")
-    job = export(scan, scan.rules())
+    job = cast("Export", outcome.tables)
     job.failures += scan.failures
     _print_export(job, {"scanned": outcome.scanned, "reused": kept}, saved=True, as_json=as_json)
 

@@ -3,20 +3,23 @@
 import hashlib
 import json
 import os
+import re
 import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from ..cache import file_hash
 from ..errors import InputError
 from ..events import CallRule
 from ..models import Model, load_model
-from ..models.folder import CARD, STARTER, model_folder
+from ..models.folder import CARD, CHECKSUM, STARTER, model_folder
 from ..models.interface import check_thresholds, optional_dict
 from ..recordings.recording import is_simulated
 from ..storage import plain
 
 ModelChoice = str | os.PathLike[str] | Model | None
+_CHECKSUM_LINE = re.compile(rf'  "{CHECKSUM}": .*\n'.encode())
 
 
 @dataclass(frozen=True)
@@ -77,9 +80,13 @@ def _fingerprint(folder: Path) -> str:
     digest = hashlib.sha256()
     for path in sorted(folder.rglob("*")):
         if path.is_file() and not path.name.startswith(".") and path.suffix != ".md":
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+            digest.update(_card_hash(path) if path.name == CARD else bytes.fromhex(file_hash(path)))
     return digest.hexdigest()
+
+
+def _card_hash(path: Path) -> bytes:
+    """A model is the same whether or not it was saved with a checksum."""
+    return hashlib.sha256(_CHECKSUM_LINE.sub(b"", path.read_bytes())).digest()
 
 
 def _fingerprint_of_object(model: Model) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from ..errors import InputError, require_choice
 from ..events import CallRule
+from ..locks import locked
 from ..recordings.library import BIODCASE_LABELS, SUBMISSION_LABELS, site_year_of
 from ..recordings.problems import some_of
 from ..recordings.tables.audacity import write_audacity
@@ -44,11 +46,15 @@ class Export:
     failures: list[str] = field(default_factory=list)
 
 
-def export(scan: Scan, rules: Rules, form: str = "csv", out: Path | None = None) -> Export:
+def export(
+    scan: Scan, rules: Rules, form: str = "csv", out: Path | None = None, *, is_locked: bool = False
+) -> Export:
     """Filter, merge and write: the CSV tables into the run's folder, others into one below it."""
     require_choice("format", form, _WRITERS)
     folder = out or (scan.path if form == "csv" else scan.path / form)
-    return _write(Export(scan, rules, scan.calls_by(rules), folder), form, _WRITERS[form])
+    return _write(
+        Export(scan, rules, scan.calls_by(rules), folder), form, _WRITERS[form], is_locked
+    )
 
 
 def export_sample(scan: Scan, rules: Rules, count: int, seed: int, out: Path | None) -> Export:
@@ -63,26 +69,29 @@ def export_sample(scan: Scan, rules: Rules, count: int, seed: int, out: Path | N
     return _write(job, "sample", write)
 
 
-def _write(job: Export, form: str, writer: Callable[[Export, Path], None]) -> Export:
+def _write(
+    job: Export, form: str, writer: Callable[[Export, Path], None], is_locked: bool = False
+) -> Export:
     if job.folder.exists() and not job.folder.is_dir():
         raise InputError(f"{job.folder}: is a file. Name a folder for the export.")
     is_own = job.folder.resolve() == job.scan.path.resolve()
     if is_own and form != "csv":
         raise InputError(f"{job.folder}: is the run's own folder. Name another for {form}.")
-    job.files = publish(
-        job.folder,
-        lambda draft: writer(job, draft),
-        lambda: {
-            "notice": job.scan.notice,
-            "model": job.scan.model_name,
-            "format": form,
-            "rules": {name: vars(rule) for name, rule in job.rules.items()},
-            "calls": len(job.calls),
-        },
-        derived=RESULTS if is_own else (),
-        stale_suffix=_BY_FILE.get(form),
-        avoid=() if form == "csv" else {Path(one.path).parent for one in job.scan.files},
-    )
+    with nullcontext() if is_locked else locked(job.folder):
+        job.files = publish(
+            job.folder,
+            lambda draft: writer(job, draft),
+            lambda: {
+                "notice": job.scan.notice,
+                "model": job.scan.model_name,
+                "format": form,
+                "rules": {name: vars(rule) for name, rule in job.rules.items()},
+                "calls": len(job.calls),
+            },
+            derived=RESULTS if is_own else (),
+            stale_suffix=_BY_FILE.get(form),
+            avoid=() if form == "csv" else {Path(one.path).parent for one in job.scan.files},
+        )
     return job
 
 

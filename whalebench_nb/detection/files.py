@@ -52,6 +52,17 @@ class ScannedFile:
     clock: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
+    def is_sound(self) -> bool:
+        """Say whether what was read from `run.json` is of the right kinds."""
+        texts = (self.deployment, self.file, self.path, self.content, *self.problems)
+        keys = (key for key in (self.raw, self.follows, self.join) if key is not None)
+        return (
+            all(isinstance(text, str) for text in texts)
+            and all(key.isalnum() for key in keys)
+            and isinstance(self.clock, dict)
+            and (not self.raw or (self.rate > 0 and bool(list(self.spans()))))
+        )
+
     def spans(self) -> Iterator[tuple[float, float, float]]:
         """Yield each stretch's offset, its length, and its start since 1970 or NaN."""
         ends = [*(offset_s for offset_s, _ in self.stretches[1:]), self.duration_s]

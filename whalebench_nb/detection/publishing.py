@@ -1,13 +1,13 @@
 """Puts an export's files into their folder, and never over one that someone has changed since."""
 
-import hashlib
 import shutil
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..cache import file_hash
 from ..errors import InputError
-from ..locks import locked, remove_leftovers
+from ..locks import remove_leftovers
 from ..storage import read_json, write_json
 
 FORMAT_VERSION = 1
@@ -23,35 +23,32 @@ def publish(
     stale_suffix: str | None,
     avoid: Collection[Path],
 ) -> list[str]:
-    """Have `write` fill a draft, move its files into `folder`, and return their names.
+    """Have `write` fill a draft, move its files into the locked `folder`, and return their names.
 
     Files that are `derived` may be written over, edited or not. An earlier export's files with the
     `stale_suffix` go if this one lacks them. Nothing is put into the folders to `avoid`.
     """
-    with locked(folder):
-        remove_leftovers(folder, RECORD)
-        shutil.rmtree(draft := folder / _DRAFT, ignore_errors=True)
-        draft.mkdir()
-        try:
-            write(draft)
-            written = (one for one in sorted(draft.rglob("*")) if one.is_file())
-            hashes = {one.relative_to(draft).as_posix(): _hash(one) for one in written}
-            earlier = _earlier(folder)
-            _check_free(folder, {one: hashes[one] for one in hashes if one not in derived}, earlier)
-            if any((folder / name).absolute().parent in avoid for name in hashes):
-                why = "beside the audio, detections would pass for annotations"
-                raise InputError(f"{folder}: {why}.")
-            if stale_suffix:
-                _remove(
-                    folder, {one: earlier[one] for one in earlier.keys() - hashes}, stale_suffix
-                )
-            for name in hashes:
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.move(draft / name, folder / name)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-        files = {name: one for name, one in (earlier | hashes).items() if (folder / name).exists()}
-        write_json(folder / RECORD, {**describe(), "files": files}, version=FORMAT_VERSION)
+    remove_leftovers(folder, RECORD)
+    shutil.rmtree(draft := folder / _DRAFT, ignore_errors=True)
+    draft.mkdir()
+    try:
+        write(draft)
+        written = (one for one in sorted(draft.rglob("*")) if one.is_file())
+        hashes = {one.relative_to(draft).as_posix(): _hash(one) for one in written}
+        earlier = _earlier(folder)
+        _check_free(folder, {one: hashes[one] for one in hashes if one not in derived}, earlier)
+        if any((folder / name).absolute().parent in avoid for name in hashes):
+            why = "beside the audio, detections would pass for annotations"
+            raise InputError(f"{folder}: {why}.")
+        if stale_suffix:
+            _remove(folder, {one: earlier[one] for one in earlier.keys() - hashes}, stale_suffix)
+        for name in hashes:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(draft / name, folder / name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    files = {name: one for name, one in (earlier | hashes).items() if (folder / name).exists()}
+    write_json(folder / RECORD, {**describe(), "files": files}, version=FORMAT_VERSION)
     return list(hashes)
 
 
@@ -76,10 +73,11 @@ def _remove(folder: Path, hashes: Mapping[str, str], suffix: str) -> None:
 def _earlier(folder: Path) -> dict[str, str]:
     if not (folder / RECORD).exists():
         return {}
-    files = read_json(folder / RECORD, version=FORMAT_VERSION, keys=("files",))["files"]
+    files = read_json(
+        folder / RECORD, version=FORMAT_VERSION, keys=("files",), advice="Delete it."
+    )["files"]
     return dict(files) if isinstance(files, dict) else {}
 
 
 def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return file_hash(path)[:16]

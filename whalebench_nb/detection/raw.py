@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
+from ..locks import remove_leftovers
 from ..models import Scores
 from ..storage import atomic, check_version, plain
 
 FORMAT_VERSION = 1
 FOLDER, _ABOUT = "raw", "about.json"
-_DAMAGE = (zipfile.BadZipFile, KeyError, ValueError, EOFError, NotImplementedError, RuntimeError)
 
 
 def raw_path(folder: Path, key: str) -> Path:
@@ -62,15 +62,16 @@ def finished_raw(path: Path) -> dict[str, Any] | None:
             return None if archive.testzip() else _about(archive, path)
     except InputError:
         raise
-    except (OSError, *_DAMAGE):
+    except Exception:  # which depends on where the damage is
         return None
 
 
-def keep_only(folder: Path, keys: Collection[str]) -> None:
-    """Delete the raw scores that are of no file any more, and what killed writers left."""
-    for path in (folder / FOLDER).glob("*/*.npz"):
-        if path.stem not in keys:
-            path.unlink(missing_ok=True)
+def remove_raw(folder: Path, keys: Iterable[str]) -> None:
+    """Delete the raw scores with these `keys`, and what killed writers have left."""
+    for key in keys:
+        raw_path(folder, key).unlink(missing_ok=True)
+    for part in (folder / FOLDER).glob("??"):
+        remove_leftovers(part, "*.npz")
 
 
 def read_scores(path: Path) -> Iterator[tuple[int, Scores]]:
@@ -108,6 +109,6 @@ def _reading(path: Path) -> Iterator[zipfile.ZipFile]:
             yield archive
     except InputError:
         raise
-    except (OSError, *_DAMAGE):
+    except Exception:  # which depends on where the damage is
         what = "missing or damaged. Run `whalebench detect` again, which redoes only that"
         raise InputError(f"{path}: these raw scores are {what}.") from None

@@ -26,10 +26,10 @@ from ..recordings.clock import Clock
 from ..recordings.problems import Problem, some_of
 from ..windows import RATE, WINDOW_S
 from .detector import Detector, ModelChoice, open_detector
-from .export import export
+from .export import Export, export
 from .files import ScannedFile, back_to_back, content_of, key_of
 from .inputs import Input, find_inputs, name_deployments
-from .raw import FOLDER, finished_raw, keep_only, raw_path
+from .raw import FOLDER, finished_raw, raw_path, remove_raw
 from .results import RESULTS
 from .scan import COLUMNS, RECORD, Scan, read_scan
 from .sharing import Listeners
@@ -72,13 +72,13 @@ def detect(
     reading = Reading(channel, time_format=time_format, timezone=timezone)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "found") if out is None else Path(out)
-        outcome = run_detection(_paths(audio, Path(scratch), out), model, folder, reading)
+        paths = _paths(audio, Path(scratch), out)
+        outcome = run_detection(paths, model, folder, reading, with_tables=out is not None)
         for message in [*outcome.scan.failures, *outcome.notes]:
             warn(message)
         if outcome.scan.model["starter"]:
             say(outcome.scan.notice)
-        scan = outcome.scan
-        return scan.calls() if out is None else export(scan, scan.rules()).calls[COLUMNS]
+        return outcome.tables.calls[COLUMNS] if outcome.tables else outcome.scan.calls()
 
 
 def _paths(audio: Audio, scratch: Path, out: object) -> list[Path]:
@@ -97,6 +97,7 @@ class Outcome:
 
     scan: Scan
     scanned: int = 0
+    tables: Export | None = None
     notes: list[str] = field(default_factory=list)
 
 
@@ -107,8 +108,10 @@ def run_detection(
     reading: Reading,
     module: str | None = None,
     cluster: Cluster | None = None,
+    *,
+    with_tables: bool = True,
 ) -> Outcome:
-    """Bring the raw scores and `run.json` of `folder` up to date with the audio in `paths`."""
+    """Bring `folder` up to date with the audio in `paths`."""
     unread: list[Problem] = []
     inputs = find_inputs(paths, unread)
     is_new, existed = _check_free(folder), folder.exists()
@@ -119,6 +122,8 @@ def run_detection(
         listeners = Listeners(detector, folder, reading.channel, workers, model, module)
         outcome = Outcome(replace(before, files=[], unread=[one.message for one in unread]))
         _scan_all(inputs, before, listeners, reading, outcome)
+        # Scores that `run.json` never listed are an interrupted run's, which may yet go on.
+        replaced = set(_keys(before))
         del inputs, before
         scan = outcome.scan
         if is_new and not any(one.raw for one in scan.files):
@@ -127,9 +132,16 @@ def run_detection(
             raise InputError("\n  ".join(scan.failures[:20]))
         _join_all(scan, listeners)
         scan.store()
-        keep_only(folder, {key for one in scan.files for key in (one.raw, one.join) if key})
+        replaced.difference_update(_keys(scan))
+        remove_raw(folder, replaced)
+        if with_tables:
+            outcome.tables = export(scan, scan.rules(), is_locked=True)
     outcome.notes += _remarks(scan, reading)
     return outcome
+
+
+def _keys(scan: Scan) -> Iterator[str]:
+    return (key for one in scan.files for key in (one.raw, one.join) if key)
 
 
 def _check_free(folder: Path) -> bool:

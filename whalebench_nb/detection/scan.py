@@ -33,6 +33,7 @@ COLUMNS = [
     "deployment", "file", "channel", "start_s", "end_s", "low_hz", "high_hz", "label", "score",
     "start_utc", "end_utc",
 ]  # fmt: skip
+_ANEW = "Delete the folder, and detect again."
 _PARTS_APART = 500
 _STARTER = (
     "These detections are the starter model's. It learnt from simulated audio alone: check a "
@@ -257,16 +258,17 @@ def read_scan(folder: Path) -> Scan:
         )
         raise InputError(f"{folder}: {why}.")
     keys = ("model", "channel", "files", "unread")
-    content = read_json(folder / RECORD, version=FORMAT_VERSION, keys=keys, each=_as_file)
+    content = read_json(
+        folder / RECORD, version=FORMAT_VERSION, keys=keys, each=_as_file, advice=_ANEW
+    )
     try:
         files = content["files"]
         scan = Scan(folder, content["model"], content["channel"], files, content["unread"])
         _ = scan.model_name, scan.model["fingerprint"], scan.audible(1), scan.rules("model")
-        _ = [len(list(one.spans())) for one in files]
+        if not all(one.is_sound() for one in files) or not isinstance(scan.unread, list):
+            raise ValueError
     except (KeyError, TypeError, ValueError, AttributeError):
-        raise InputError(
-            f"{folder / RECORD}: damaged. Delete the folder, and detect again."
-        ) from None
+        raise InputError(f"{folder / RECORD}: damaged. {_ANEW}") from None
     return scan
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -71,7 +70,7 @@ class Checkpoint:
                 arrays = [stored[f"arr_{number}"] for number in range(len(stored.files) - 1)]
             if state["format_version"] != FORMAT_VERSION or len(arrays) < len(self._variables):
                 raise ValueError
-        except (OSError, zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError):
+        except Exception:  # which depends on where the damage is
             say(f"note: {self._path} is damaged, so this training starts again.")
             return None
         for variable, array in zip(self._variables, arrays, strict=False):

@@ -1,9 +1,11 @@
 """A MODEL folder: `model.json`, and whatever the model saves beside it."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..cache import file_hash
 from ..errors import InputError
 from ..storage import atomic, read_json, write_json
 from .interface import Model, optional_dict
@@ -11,13 +13,17 @@ from .interface import Model, optional_dict
 FORMAT_VERSION = 1
 CARD = "model.json"
 WEIGHTS = "model.weights.h5"
+CHECKSUM = "weights_sha256"
 STARTER = "starter"  # names the model that comes with the package
 
 
-def write_card(model: Model, folder: Path, *, trained_on: dict[str, Any]) -> None:
-    """Write the `model.json` that describes `model`."""
+def write_card(
+    model: Model, folder: Path, *, trained_on: dict[str, Any], checksum: bool = False
+) -> None:
+    """Write the `model.json` that describes `model`, perhaps with its weights' `checksum`."""
     thresholds = model.thresholds
     card = {
+        **({CHECKSUM: file_hash(folder / WEIGHTS)} if checksum else {}),
         "name": model.name,
         "settings": optional_dict(model, "settings"),
         "classes": list(model.classes),
@@ -52,4 +58,16 @@ def model_folder(name: str | os.PathLike[str]) -> Path:
 def read_card(folder: Path) -> dict[str, Any]:
     """Read a folder's `model.json`."""
     keys = ("name", "settings", "classes", "thresholds", "trained_on", "training")
-    return read_json(folder / CARD, version=FORMAT_VERSION, keys=keys)
+    card = read_json(folder / CARD, version=FORMAT_VERSION, keys=keys)
+    if not isinstance(card["name"], str):
+        raise InputError(f"{folder / CARD}: its name is damaged.")
+    return card
+
+
+def check_weights(folder: Path, card: Mapping[str, Any]) -> None:
+    """Refuse weights that are not those that were saved, which may load and score all the same."""
+    if CHECKSUM in card and file_hash(folder / WEIGHTS) != card[CHECKSUM]:
+        raise InputError(
+            f"{folder / WEIGHTS}: damaged, as it has changed since it was saved. If you changed "
+            f"it yourself, take {CHECKSUM} out of {CARD}."
+        )

@@ -10,8 +10,10 @@ from ..errors import InputError
 from ..storage import atomic, plain
 from ..threads import side_by_side
 from .backend import tensorflow
-from .folder import CARD, WEIGHTS, read_card, write_card
+from .folder import CARD, WEIGHTS, check_weights, read_card, write_card
 from .recipe import Recipe
+
+_OVERHEAD = 8192  # bytes, more than HDF5 adds for an array or a layer
 
 
 class Network:
@@ -47,29 +49,41 @@ class Network:
         """
         self._require_fit()
         with atomic(Path(folder) / WEIGHTS) as temporary:
+            # HDF5 crashes the process on a full disk, so first see that there is room.
+            sizes = (weights.nbytes + _OVERHEAD for weights in self.network.get_weights())
+            temporary.write_bytes(bytes(sum(sizes) + _OVERHEAD * len(self.network.layers)))
             self.network.save_weights(temporary)
-        write_card(self, Path(folder), trained_on=self.trained_on)  # type: ignore[arg-type]
+        write_card(self, Path(folder), trained_on=self.trained_on, checksum=True)  # type: ignore[arg-type]
 
     def _read_card(self, folder: Path) -> dict[str, Any]:
         card = read_card(folder)
         if card["name"] != self.name:
             raise InputError(f"{folder}: holds the model {card['name']!r}, not {self.name!r}.")
-        classes, thresholds = card["classes"], card["thresholds"]
+        classes, thresholds, trained_on = card["classes"], card["thresholds"], card["trained_on"]
         if not (
             isinstance(classes, list)
             and classes
             and all(isinstance(name, str) for name in classes)
             and (thresholds is None or isinstance(thresholds, dict))
+            and all(isinstance(limit, int | float) for limit in (thresholds or {}).values())
         ):
             raise InputError(f"{folder / CARD}: its classes or thresholds are damaged.")
+        if not (
+            isinstance(card["training"], dict)
+            and isinstance(trained_on, dict)
+            and isinstance(trained_on.get("blocks", []), list)
+            and isinstance(trained_on.get("bands", {}), dict)
+        ):
+            raise InputError(f"{folder / CARD}: what it says of the training is damaged.")
         return card
 
     def _restore(self, network: Any, folder: Path, card: Mapping[str, Any]) -> None:
         try:
             network.load_weights(folder / WEIGHTS)
-        except (OSError, ValueError, KeyError):
+        except Exception:  # damage can make HDF5 raise almost anything
             what = "missing, damaged, or of another network"
             raise InputError(f"{folder / WEIGHTS}: {what}.") from None
+        check_weights(folder, card)
         self._adopt(network, card["classes"])
         self.thresholds = card["thresholds"]
         self.training, self.trained_on = card["training"], card["trained_on"]
