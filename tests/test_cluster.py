@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -15,6 +16,7 @@ import pytest
 
 import whalebench_nb as wb
 from whalebench_nb import cluster as module
+from whalebench_nb.benchmark.pages import write_pages
 
 from support import Listener, results_in, start, wait_for, write_recording
 
@@ -179,3 +181,23 @@ def test_options_that_cannot_work_say_why(data, whalebench, monkeypatch):
     assert "needs an address" in error("--scheduler", "")
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "pip install 'dask[distributed]'" in error("--workers", 2)
+
+
+def test_the_documented_array_job_fills_one_run(data, whalebench):
+    page = (Path(__file__).parents[1] / "book/reference/cluster.md").read_text(encoding="utf-8")
+    [script] = re.findall(r"```bash\n(.*?)```", page, re.DOTALL)
+    script = script.replace("model cnn", "model support:ToneDetector").replace("/cnn/", "/tones/")
+    data.rename("library")
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    tasks = [
+        subprocess.Popen(
+            ["bash", "-c", script], env=os.environ | {"PATH": path, "SLURM_ARRAY_TASK_ID": n}
+        )
+        for n in "01"
+    ]
+    assert [task.wait(300) for task in tasks] == [0, 0]
+    options = ("--test", "east", "--test", "north", "--profile", "paper", "--out", "serial")
+    assert whalebench("benchmark", "library", *TONES, *options)[0] == 0
+    assert results_in(Path("run")) == results_in(Path("serial"))
+    write_pages(wb.load_run("run"), Path("pages"))
+    assert len(list(Path("pages").iterdir())) == 2

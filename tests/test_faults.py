@@ -203,3 +203,11 @@ def test_an_interrupted_simulation_redoes_only_its_unfinished_blocks(monkeypatch
     assert not wb.open_data("out").blocks
     wb.simulate("out", hours=0.1)
     assert len(made) == 12 and results_in(Path("out")) == results_in(Path("whole"))
+
+
+def test_a_changed_recording_is_not_scanned_anew_in_silence(capsys):
+    WRITERS["scan"]("found")
+    assert len(WRITERS["scan"]("found")) == 4 and "anew" not in capsys.readouterr().err
+    write_recording(Path("data/east/20140301_120000.wav"))
+    assert WRITERS["scan"]("found").empty and len(list(Path("found").glob("raw/*/*"))) == 1
+    assert "scanned anew: 20140301_120000.wav" in capsys.readouterr().err

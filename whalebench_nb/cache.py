@@ -8,6 +8,7 @@ import hashlib
 import math
 import os
 import shutil
+import time
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -29,6 +30,7 @@ Array = NDArray[Any]
 LIMIT, DEFAULT_GB = "WHALEBENCH_CACHE_GB", 20
 _KEPT_FREE = 2e9  # bytes, so that the cache never takes the room of a result
 _RECOUNT = 200  # writes, since other jobs may be adding to it too
+_CLOCK_STEP_S = 2  # of the coarsest file systems
 _SOURCES = ("features/*.py", "recordings/audio.py", "recordings/headers.py", "windows.py")
 _LIBRARIES = ("numpy", "scipy", "pillow", "soundfile", "soxr")
 _SHELF: ContextVar["_Shelf | None"] = ContextVar("shelf", default=None)
@@ -93,6 +95,8 @@ def file_hash(path: Path) -> str:
     """Return a file's SHA-256, which is reckoned again only if the file has been touched."""
     try:
         facts = path.stat()
+        if time.time() - facts.st_ctime < _CLOCK_STEP_S:  # the next change might not show
+            return _hash_of.__wrapped__(path)
         return _hash_of(path, facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None

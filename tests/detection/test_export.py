@@ -274,3 +274,16 @@ def test_a_long_gap_joins_calls_and_makes_none_of_blips(tmp_path):
 
     assert spans() == spans(gap_s=3) == [[29, 37], [41, 49]]
     assert spans(gap_s=4) == spans(gap_s=6, shortest_s=10) == [[29, 49]]
+
+
+@pytest.mark.parametrize(
+    ("every", "count", "unit"),
+    [("1h", 3, "hour"), ("1D", 9, "day"), ("2D", 40, "week"), ("500D", 3, "week")],
+)
+def test_the_seasons_bars_widen_with_its_length_and_its_gaps(tmp_path, every, count, unit):
+    for start in pd.date_range("2014-03-01", periods=count, freq=every):
+        write_recording(tmp_path / f"a/{start:%Y%m%d_%H%M%S}.wav", [(5, 9, "A")], duration_s=20)
+    wb.detect(tmp_path / "a", model=Listener(), out=tmp_path / "found")
+    top, *_, effort = wb.plots.season(wb.load_scan(tmp_path / "found")).axes
+    assert f"by {unit}" in top.get_title("left")
+    assert effort.patches[-1].get_data().values.sum() == pytest.approx(count * 20 / 3600)

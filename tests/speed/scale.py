@@ -112,13 +112,11 @@ def archive(samples, scratch):
     rows = []
     for count in ARCHIVE_FILES:
         audio = back_to_back(scratch / "audio", samples, 250, 60, count)
-        first = detect(audio, *options, cwd=TESTS)
-        again = whalebench("detect", audio, "--out", scratch / "found", *options, cwd=TESTS)
+        cost = detect(audio, *options, cwd=TESTS)
         with (scratch / "found/detections.csv").open() as table:
-            size = {"files": count, "calls": sum(1 for _ in table) - 1}
-        rows += [{"run": "first", **size, **first}, {"run": "again", **size, **again}]
+            rows.append({"files": count, "calls": sum(1 for _ in table) - 1, **cost})
         shutil.rmtree(audio)
-    return with_growth(rows, "run")
+    return with_growth(rows, lambda _: "all")
 
 
 def main():

@@ -40,12 +40,14 @@ def reading(path, rate):
                 pass
 
     def decode():
-        return soundfile.blocks(path, 2**18, dtype="float32")
+        with soundfile.SoundFile(path) as sound:
+            while len(sound.read(2**18, "int16")):
+                pass
 
     yield "read the bytes", read_bytes
-    yield "decode (the floor)", lambda: sum(map(len, decode()))
+    yield "decode (the floor)", decode
     if rate != 250:
-        blocks = list(decode())
+        blocks = list(soundfile.blocks(path, 2**18, dtype="float32"))
         yield "resample", lambda: list(_resampled(iter(blocks), rate))
     yield "read_audio", lambda: wb.read_audio(path)
     yield "librosa.load", lambda: librosa.load(path, sr=250)

@@ -184,6 +184,12 @@ def _scan_all(
 
     sizes = [_look_up(one, before) for one in progress(files.values(), "Looking", unit="file")]
     waiting = list(compress(files.values(), sizes))
+    if changed := [
+        one.file
+        for one in before.files
+        if one.raw and files.get((one.deployment, one.file), one).raw != one.raw
+    ]:
+        say(f"note: changed or touched since their scan, and scanned anew: {some_of(changed)}.")
     for one, heard in listeners.hear(waiting, list(filter(None, sizes)), "Scanning", "B"):
         if isinstance(heard, str):
             one.raw, one.problems = None, [heard]

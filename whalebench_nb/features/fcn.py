@@ -101,6 +101,7 @@ def _scale(amplitude: Floats, background: str, first: int, reach: int, out: Floa
     loudness = roots.mean(axis=1, keepdims=True)
     sounding = loudness > _DROPOUT * _running_mean(loudness, _DROPOUT_REACH)(0, len(loudness))
     if by_median := background in ("median", "flat"):
+        del roots
         medians = _running_median(amplitude, sounding[:, 0], first, first + len(out), reach)
     else:
         values = np.square(amplitude, dtype=float) if background == "pcen" else roots

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ..detection import Scan
 
 _HOURLY_UNDER = pd.Timedelta(days=4)
+_MOST_DAYS, _MOST_GAPS = 800, 30
 _MOST_COLUMNS, _FEWEST_OF_A_CYCLE = 600, 50
 _UNRECORDED = "0.88"
 
@@ -30,14 +31,15 @@ def season(
 ) -> Figure:
     """Draw each class's calls per recorded hour, day by day, above the hours recorded.
 
-    A few days are drawn hour by hour. `calls` replaces those at the run's own thresholds, and
-    `deployment` is needed where there are several.
+    A few days are drawn hour by hour. Several years are drawn week by week, and so are months with
+    many short gaps. `calls` replaces those at the run's own thresholds, and `deployment` is needed
+    where there are several.
     """
     table = _dated_presence(scan, calls, deployment := _chosen(scan, deployment))
-    unit, step = ("hour", "h") if np.ptp(table["hour_utc"]) < _HOURLY_UNDER else ("day", "D")
+    unit, step = _unit_for(table["hour_utc"])
     sums = table.groupby([table["hour_utc"].dt.floor(step), "label"])[["calls", "effort_s"]].sum()
     first, last = sums.index.levels[0][[0, -1]]
-    edges = pd.date_range(first, last + pd.Timedelta(1, step), freq=step)
+    edges = pd.date_range(first, last + pd.Timedelta(step), freq=step)
     sums = sums.unstack().reindex(edges[:-1])
     with _presence_axes(scan, sums, mdates.date2num(edges), f"{deployment}, by {unit}") as (
         fig,
@@ -45,6 +47,15 @@ def season(
     ):
         date_axis(ax)
     return fig
+
+
+def _unit_for(hours: pd.Series) -> tuple[str, str]:
+    """Return the name and the length of a bar that is wide enough to see between the gaps."""
+    if np.ptp(hours) < _HOURLY_UNDER:
+        return "hour", "1h"
+    days = hours.dt.floor("D").drop_duplicates().sort_values()
+    gaps = (days.diff() > pd.Timedelta("1D")).sum()
+    return ("week", "7D") if np.ptp(days).days > _MOST_DAYS or gaps > _MOST_GAPS else ("day", "1D")
 
 
 def hours_of_day(
