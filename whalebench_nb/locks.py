@@ -1,7 +1,6 @@
 """One writer at a time in a folder, among the processes of all machines that share it."""
 
 import os
-import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from .errors import InputError
 from .progress import say
 
 _LOCK = ".whalebench-lock"  # a file, since NFS cannot lock a folder
-_TEMPORARY = re.compile(r"\.[0-9a-f]{8}\..+")
+_DIGIT = "[0-9a-f]"  # of the names that `atomic` writes under
 
 
 @contextmanager
@@ -52,7 +51,7 @@ def _take(path: Path, wait: bool, waiting: str) -> int | None:
                 say(waiting)
             fcntl.flock(handle, fcntl.LOCK_EX)
         except OSError:
-            pass
+            return os.dup(handle)
         if os.path.samestat(os.fstat(handle), path.stat()):
             return os.dup(handle)
         return None
@@ -68,6 +67,8 @@ def holds_nothing(folder: Path) -> bool:
 def remove_leftovers(folder: Path, *names: str) -> None:
     """Remove what killed writers left of the files that match `names`. Hold the lock for this."""
     for name in names:
-        for path in folder.glob(f".????????.{name}"):
-            if _TEMPORARY.fullmatch(path.name):
-                shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(True)
+        for path in folder.glob(f".{_DIGIT * 8}.{name}"):
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink(missing_ok=True)

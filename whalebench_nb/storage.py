@@ -74,7 +74,11 @@ def write_json(
             file.write("\n  ]")
         file.write("\n}\n")
         file.flush()
-        os.fsync(file.fileno())  # or a power cut could cost the record of days of work
+        try:
+            os.fsync(file.fileno())  # or a power cut could cost the record of days of work
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):
+                raise
 
 
 def write_csv(path: Path, table: Any, dress: Callable[[Any], Any] = lambda rows: rows) -> None:

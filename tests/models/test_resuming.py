@@ -6,7 +6,7 @@ import pytest
 import whalebench_nb as wb
 from whalebench_nb.models.checkpoint import Checkpoint
 
-from support import short_cnn, short_fcn
+from support import ToneDetector, short_cnn, short_fcn
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*the same prediction")  # after so little training
 
@@ -66,3 +66,14 @@ def test_train_resumes_only_its_own_sound_checkpoint(data, tmp_path, epochs, cap
     assert interrupted() == [1] and "is damaged" in capsys.readouterr().err
     assert len(train().history) == 2 and epochs == [1, 2]
     assert not list(tmp_path.glob(".*"))
+
+
+def test_a_network_within_a_users_model_is_never_resumed(data, tmp_path, epochs):
+    class Twice(ToneDetector):
+        def fit(self, recordings, **options):
+            for _ in range(2):
+                short_cnn().fit(recordings, **options)
+            super().fit(recordings, **options)
+
+    wb.run_fold(data, "west", model=Twice, out=tmp_path / "run")
+    assert epochs == [1, 2, 1, 2]

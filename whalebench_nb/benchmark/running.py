@@ -141,7 +141,7 @@ def _run_or_resume(plan: Plan, model: Model, block: str, run: Path | None) -> Fo
         else:
             remove_leftovers(folder, MODEL, SCORES, RECORD)
             training, held_out = plan.split(block)
-            with resumable(folder / MODEL, (plan.dataset.fingerprint, block, settings)):
+            with resumable(model, folder / MODEL, (plan.dataset.fingerprint, block, settings)):
                 fold = _train_and_test(plan, model, training, held_out, folder)
                 with locked(run, wait=True):
                     check_compatible(run, plan, model.name, settings)

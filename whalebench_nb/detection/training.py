@@ -56,7 +56,7 @@ def train(
         raise InputError(f"{plan.dataset.path}: has no labelled calls.")
     recordings, _ = plan.split()
     folder = None if out is None else Path(out)
-    with resumable(folder, (plan.dataset.fingerprint, plan.settings(made))), caching():
+    with resumable(made, folder, (plan.dataset.fingerprint, plan.settings(made))), caching():
         made.fit(recordings, classes=list(plan.classes), profile=plan.profile, seed=plan.seed)
         check_fitted(made, plan.classes)
         if folder is not None:

@@ -12,30 +12,34 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..locks import remove_leftovers
 from ..progress import say
 from ..provenance import library_versions
 from ..storage import atomic
+from .network import Network
 
 FORMAT_VERSION = 1
 _PLACE: ContextVar[tuple[Path, str] | None] = ContextVar("place", default=None)
 
 
 @contextmanager
-def resumable(model_folder: Path | None, what: object) -> Iterator[None]:
-    """Keep the checkpoints of any training within beside `model_folder`, until all has gone well.
+def resumable(model: object, model_folder: Path | None, what: object) -> Iterator[None]:
+    """Keep a built-in network's checkpoints beside `model_folder`, until all within has gone well.
 
-    `what` tells the training's data and settings from any others.
+    `what` tells the training's data and settings from any others. That is not known of a user's
+    model, which may train networks on whatever it likes.
     """
-    token = _PLACE.set(None if model_folder is None else (model_folder.absolute(), repr(what)))
+    folder = model_folder.absolute() if model_folder and isinstance(model, Network) else None
+    token = _PLACE.set(None if folder is None else (folder, repr(what)))
     try:
         yield
     finally:
         _PLACE.reset(token)
-    if model_folder is not None:
-        folder = model_folder.absolute()
-        for path in folder.parent.glob(f".*{escape(folder.name)}.checkpoint-*.npz"):
-            if f".{folder.name}.checkpoint-" in path.name:
-                path.unlink(missing_ok=True)
+    if folder is not None:
+        name = f".{escape(folder.name)}.checkpoint-*.npz"
+        remove_leftovers(folder.parent, name)
+        for path in folder.parent.glob(name):
+            path.unlink(missing_ok=True)
 
 
 class Checkpoint:
