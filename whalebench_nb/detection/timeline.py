@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from ..events import WHOLE_BAND, Boxes, CallRule, reaches
 from ..models import Scores
+from ..progress import progress
 from .files import ScannedFile
 from .raw import raw_path, read_scores
 
@@ -95,7 +96,8 @@ class Timeline:
         for number, row in firsts.items():
             if self._files[number].join:
                 reach[row] = min(_JOIN_USED_S, length_s[row - 1] / 2, length_s[row] / 2)
-        for number in sorted(firsts if numbers is None else numbers, key=firsts.__getitem__):
+        in_order = sorted(firsts if numbers is None else numbers, key=firsts.__getitem__)
+        for number in progress(in_order, "Reading scores", unit="file"):
             one, first = self._files[number], firsts[number]
             for _, scores in read_scores(raw_path(self._folder, one.join)) if one.join else ():
                 used = (at_s[first] - reach[first], at_s[first] + reach[first])

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _HOURLY_UNDER = pd.Timedelta(days=4)
 _MOST_DAYS, _MOST_GAPS = 800, 30
-_MOST_COLUMNS, _FEWEST_OF_A_CYCLE = 600, 50
+_MOST_COLUMNS, _MOST_A_COLUMN, _FEWEST_OF_A_CYCLE = 600, 25, 50
 _UNRECORDED = "0.88"
 
 
@@ -75,7 +75,8 @@ def long_term(
 ) -> Figure:
     """Draw a deployment's spectrum through time, with a mark for its detections. See `season`.
 
-    Where a file's start is unknown, the files are laid end to end.
+    Where a file's start is unknown, the files are laid end to end. A column of the picture that
+    holds many short files is the mean of 25 of them.
     """
     deployment, stretches = _chosen(scan, deployment), scan.timeline.stretches
     own = stretches[stretches["deployment"] == deployment]
@@ -88,7 +89,9 @@ def long_term(
         count = min(count, max(1, int((last_s - first_s) / period_s)))  # or a duty cycle is stripes
     width_s = (last_s - first_s) / count
     total, minutes = np.zeros((count, N_BINS)), np.zeros((count, N_BINS))
-    for one in own.itertuples():
+    shuffled = own.sample(frac=1, random_state=0)
+    turn = shuffled.groupby((shuffled["x_s"] - first_s) // width_s).cumcount().reindex(own.index)
+    for one in own[(turn < _MOST_A_COLUMN) | (own["length_s"] > width_s / 10)].itertuples():
         spectra = read_spectra(raw_path(scan.path, scan.files[one.number].raw or ""), one.stretch)
         middles_s = np.minimum(COLUMN_S * (np.arange(len(spectra)) + 0.5), one.length_s)
         columns = np.minimum((one.x_s - first_s + middles_s) // width_s, count - 1).astype(int)
