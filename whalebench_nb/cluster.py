@@ -111,6 +111,7 @@ class Workers:
         }
         told, errors = set(), []
         for future in self._as_they_end(list(numbers)):
+            number = numbers.pop(future)  # or Dask keeps every result to the end
             try:
                 result, messages = future.result()
             except (InputError, OSError) as error:
@@ -122,7 +123,7 @@ class Workers:
                 for message in [one for one in dict.fromkeys(messages) if one not in told]:
                     told.add(message)
                     warn(message)
-                yield numbers[future], result
+                yield number, result
         if errors:
             raise errors[0]
 

@@ -10,15 +10,16 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from .errors import InputError
+from .long_tables import in_parts
 
 _RUNS = re.compile(r"\s*[=+@-]")
+# A spreadsheet may part cells at semicolons and tabs too, but not within quotation marks.
+_PARTS_CELLS = re.compile(r"[;\t\r]")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_ROWS_AT_ONCE = 20_000
 
 
 @contextmanager
@@ -90,17 +91,18 @@ def write_csv(path: Path, table: Any, dress: Callable[[Any], Any] = lambda rows:
     def inert(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and _RUNS.match(cell) else cell
 
-    texts = table.select_dtypes(exclude=["number", "bool", "datetimetz"])
-    cells = {name: texts[name].unique() for name in texts}
-    guarded = [name for name in cells if any(inert(cell) is not cell for cell in cells[name])]
-    # A spreadsheet may part cells at semicolons and tabs too, but not within quotation marks.
-    risky = any(re.search(r"[;\t\r]", str(cell)) for cell in chain(table, *cells.values()))
+    texts = table.iloc[:0].select_dtypes(exclude=["number", "bool", "datetimetz"]).columns
+    guarded, risky = set(), any(_PARTS_CELLS.search(str(name)) for name in table)
+    for rows in in_parts(table):
+        for name in texts:
+            cells = list(rows[name].unique())
+            guarded |= {name} if any(inert(cell) is not cell for cell in cells) else set()
+            risky = risky or any(_PARTS_CELLS.search(str(cell)) for cell in cells)
     options = {"lineterminator": "\n", "quoting": csv.QUOTE_NONNUMERIC if risky else None}
     with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        for first in range(0, max(1, len(table)), _ROWS_AT_ONCE):
-            rows = table.iloc[first : first + _ROWS_AT_ONCE]
+        for number, rows in enumerate(in_parts(table)):
             rows = dress(rows.assign(**{name: rows[name].map(inert) for name in guarded}))
-            rows.rename(columns=inert).to_csv(file, index=False, header=not first, **options)
+            rows.rename(columns=inert).to_csv(file, index=False, header=not number, **options)
 
 
 def without_guard(cell: str) -> str:

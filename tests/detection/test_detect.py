@@ -306,6 +306,8 @@ def test_with_nothing_to_scan_nothing_is_left_behind(whalebench, listener, tmp_p
         (lambda record: record.update(format_version=2), "newer than this whalebench"),
         (lambda record: record["model"].pop("rules"), "damaged"),
         (lambda record: record["files"][0].update(stretches=[[0, "noon"]]), "damaged"),
+        (lambda record: record["files"][1].pop("path"), "damaged"),
+        (lambda record: record["files"].append(None), "damaged"),
     ],
 )
 def test_a_damaged_or_newer_run_gets_a_message(data, tmp_path, change, why):

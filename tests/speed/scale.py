@@ -5,26 +5,25 @@ The audio is one real hour, repeated. Files that are alike are links, so that th
 
 import os
 import shutil
-import sys
 import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from stand_in import StandIn
 
 import whalebench_nb as wb
 
 from measure import AN_HOUR, Script, python, whalebench, write_repeated
 
-TESTS = Path(__file__).resolve().parents[1]
 HOURS = (20, 200)
 AT_48_KHZ = [(2, 2), (24, 1), (24, 24), (24, 288)]  # hours, and files
 ARCHIVE_FILES = (31_500, 315_000)  # the second is three years of 5-minute files
 _MOST_LINKS = 30_000  # to one file
 LIBROSA = """
-import sys, time, librosa, numpy
-librosa.resample(numpy.zeros(9600), orig_sr=48000, target_sr=250)
+import sys, time, librosa
+librosa.load(sys.argv[1], sr=250, duration=1)
 started = time.perf_counter()
 for path in sys.argv[1:]:
     librosa.load(path, sr=250)
@@ -99,20 +98,17 @@ def high_rate(samples, scratch):
 
 
 def archive(samples, scratch):
-    """The cost of the files' number alone: they are a minute long, and the model is trivial."""
-    sys.path.append(str(TESTS))
-    from support import Listener
-
-    listener, minute = Listener(), samples[:15_000]
+    """The cost of the files' number alone: they are a minute long, and scored by a stand-in."""
+    listener, minute = StandIn(), samples[:15_000]
     second_highest = np.sort(listener.scores(minute).values, axis=0)[-2] * 0.999
     listener.thresholds = dict(zip(listener.classes, second_highest.tolist(), strict=True))
     (model := scratch / "model").mkdir()
     listener.save(model)
-    options = ("--model", model, "--module", "support:Listener")
+    options = ("--model", model, "--module", "stand_in:StandIn")
     rows = []
     for count in ARCHIVE_FILES:
         audio = back_to_back(scratch / "audio", samples, 250, 60, count)
-        cost = detect(audio, *options, cwd=TESTS)
+        cost = detect(audio, *options, cwd=Path(__file__).parent)
         with (scratch / "found/detections.csv").open() as table:
             rows.append({"files": count, "calls": sum(1 for _ in table) - 1, **cost})
         shutil.rmtree(audio)

@@ -101,7 +101,7 @@ def _csv(job: Export, folder: Path) -> None:
 
 def _by_file(job: Export) -> Iterator[tuple[ScannedFile, PurePosixPath, pd.DataFrame]]:
     """Yield each scanned file, a name for its table that no other has, and its calls."""
-    files = [one for one in job.scan.files if one.raw]
+    files = job.scan.files.take(number for number, one in enumerate(job.scan.files) if one.raw)
     rows = job.calls.groupby(["deployment", "file"]).indices
 
     def place(one: ScannedFile) -> PurePosixPath:

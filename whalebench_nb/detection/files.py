@@ -3,19 +3,18 @@
 import bisect
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..recordings.tables.timing import CLOCKS_AGREE_S
 
 _SAMPLED = 2**16  # bytes
 
 
-@dataclass(slots=True)
-class ScannedFile:
+class ScannedFile(NamedTuple):
     """One recording's outcome: "scanned", or "failed".
 
     Attributes
@@ -48,9 +47,9 @@ class ScannedFile:
     join: str | None = None
     rate: int = 0
     duration_s: float = 0.0
-    stretches: list[list[Any]] = field(default_factory=list)
-    clock: dict[str, str] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
+    stretches: Sequence[Sequence[Any]] = ()
+    clock: Mapping[str, str] = {}
+    problems: Sequence[str] = ()
 
     def is_sound(self) -> bool:
         """Say whether what was read from `run.json` is of the right kinds."""
@@ -92,28 +91,35 @@ def alike_for(one: str, other: str) -> int:
     return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), len(one))
 
 
-def back_to_back(files: Sequence[ScannedFile]) -> Iterator[tuple[ScannedFile, ScannedFile]]:
-    """Yield each pair of a deployment's files in which the second starts as the first ends.
+def back_to_back(files: Sequence[ScannedFile]) -> Iterator[tuple[int, int]]:
+    """Yield the numbers of each two files of a deployment that meet, the earlier one first.
 
     Where recorders share a schedule, a file goes on from the one whose path is most like its own.
     """
     groups = defaultdict(list)
-    for one in files:
+    for number, one in enumerate(files):
         if one.raw and one.stretches[0][1]:
             (*_, start), *_ = spans = list(one.spans())
-            groups[one.deployment, one.rate].append((spans[-1][2] + spans[-1][1], start, one))
-    for group in groups.values():
-        group.sort(key=lambda timed: timed[0])
-        ends, offers = [end for end, *_ in group], []
-        for _, start, later in group:
-            first = bisect.bisect_left(ends, start - CLOCKS_AGREE_S)
-            for end, began, earlier in group[first : bisect.bisect(ends, start + CLOCKS_AGREE_S)]:
-                if began < start:
-                    alike = alike_for(earlier.file, later.file)
-                    offers.append(((-alike, abs(end - start)), earlier, later))
-        followed, following = set(), set()
-        for _, earlier, later in sorted(offers, key=lambda offer: offer[0]):
-            if earlier.raw not in followed and later.raw not in following:
-                followed.add(earlier.raw)
-                following.add(later.raw)
+            end = spans[-1][2] + spans[-1][1]
+            groups[one.deployment, one.rate].append((end, start, number, one.file))
+    followed, following = bytearray(len(files)), bytearray(len(files))
+    while groups:
+        offers = list(_offers(groups.popitem()[1]))
+        offers.sort(key=itemgetter(1))
+        offers.sort(key=itemgetter(0), reverse=True)
+        for *_, earlier, later in offers:
+            if not (followed[earlier] or following[later]):
+                followed[earlier] = following[later] = True
                 yield earlier, later
+
+
+def _offers(group: list[tuple[float, float, int, str]]) -> Iterator[tuple[int, float, int, int]]:
+    """Yield the pairs that could meet, after their names' likeness and their clocks' difference."""
+    group.sort(key=itemgetter(0))
+    ends = [end for end, *_ in group]
+    for _, start, later, name in group:
+        first = bisect.bisect_left(ends, start - CLOCKS_AGREE_S)
+        near = group[first : bisect.bisect(ends, start + CLOCKS_AGREE_S)]
+        for end, began, earlier, its_name in near:
+            if began < start:
+                yield alike_for(its_name, name), abs(end - start), earlier, later

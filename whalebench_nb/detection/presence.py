@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from ..long_tables import in_parts
 from .timeline import to_utc
 
 _LENGTH_S = {"hour": 3600, "day": 86_400}
@@ -16,23 +18,29 @@ def count_presence(
 ) -> pd.DataFrame:
     """Return the rows of `presence.csv`. A call counts where it starts."""
     length_s, keys = _LENGTH_S[by], ["deployment", "slot", "label"]
-    effort = _effort(stretches, length_s)
+    effort = pd.concat(_effort(some, length_s) for some in in_parts(stretches))
     heard = [(rate, name) for rate in effort["rate"].unique() for name in audible(rate)]
     effort = effort.merge(pd.DataFrame(heard, columns=["rate", "label"]))
     table = effort.groupby(keys)[["effort_s"]].sum().round(3)
 
-    starts = pd.to_datetime(calls["start_utc"], utc=True, format="ISO8601")
-    slots = ((starts - pd.Timestamp(0, tz="UTC")).dt.total_seconds() // length_s).to_numpy()
-    slots = np.where(np.isnan(slots), _UNDATED, np.nan_to_num(slots).astype(np.int64))
-    counts = calls.assign(slot=slots).groupby(keys).size()
-    table.insert(0, "calls", counts.reindex(table.index, fill_value=0))
+    counts = np.zeros(len(table), np.int64)
+    for some in in_parts(calls):
+        sizes = some.assign(slot=_slots(some["start_utc"], length_s)).groupby(keys).size()
+        counts += sizes.reindex(table.index, fill_value=0).to_numpy()
+    table.insert(0, "calls", counts)
     table = table.reset_index()
     times = to_utc(table["slot"].where(table["slot"] != _UNDATED) * float(length_s))
     return table.assign(slot=times).rename(columns={"slot": f"{by}_utc"})
 
 
+def _slots(times: pd.Series, length_s: int) -> NDArray[np.int64]:
+    since = pd.to_datetime(times, utc=True, format="ISO8601") - pd.Timestamp(0, tz="UTC")
+    slots = (since.dt.total_seconds() // length_s).to_numpy()
+    return np.where(np.isnan(slots), _UNDATED, np.nan_to_num(slots).astype(np.int64))
+
+
 def _effort(stretches: pd.DataFrame, length_s: int) -> pd.DataFrame:
-    """Cut the stretches at each full hour or day."""
+    """Cut the stretches at each full hour or day, and add up the seconds in each."""
     start = stretches["unix"].to_numpy()
     end, dated = start + stretches["length_s"].to_numpy(), ~np.isnan(start)
     first = np.where(dated, start // length_s, 0).astype(np.int64)
@@ -43,7 +51,8 @@ def _effort(stretches: pd.DataFrame, length_s: int) -> pd.DataFrame:
         start[rows], slots * length_s
     )
     own = stretches.iloc[rows]
-    return own[["deployment", "rate"]].assign(
+    cut = own[["deployment", "rate"]].assign(
         slot=np.where(dated[rows], slots, _UNDATED),
         effort_s=np.where(dated[rows], within, own["length_s"]),
     )
+    return cut.groupby(["deployment", "rate", "slot"], as_index=False).sum()

@@ -118,7 +118,7 @@ def _failures(scan: Scan) -> Iterator[str]:
 def _deployment(scan: Scan, calls: pd.DataFrame, name: str) -> Iterator[str]:
     yield f"<h2>{escape(name)}</h2>"
     stretches = scan.timeline.stretches
-    own = stretches[stretches["deployment"] == name]
+    own = stretches.loc[stretches["deployment"] == name, ["number", "unix", "rate"]]
     if count := int(own["unix"].isna().sum()):
         yield _text(
             f"The start of {count:,} of {own['number'].nunique():,} recordings is unknown, so they "
@@ -140,17 +140,20 @@ def _sample_calls(scan: Scan, calls: pd.DataFrame) -> Iterator[str]:
     yield _text(
         f"The sound is {_SPEED} times as fast as it was." if len(calls) else "There are none."
     )
-    files = {(one.deployment, one.file): one for one in scan.files}
-    for label, own in list(calls.sort_values("score").groupby("label"))[:_MOST_CLASSES]:
+    stretches, by_score = scan.timeline.stretches, calls["score"].argsort().to_numpy()
+    for label in sorted(calls["label"].unique())[:_MOST_CLASSES]:
+        own = by_score[(calls["label"] == label).to_numpy()[by_score]]
         places = {round(share * (len(own) - 1)): kind for kind, share in reversed(_SAMPLES.items())}
         yield f'<h3>{escape(label)}</h3><div class="clips">'
         for place in sorted(places, reverse=True):
-            call = own.iloc[place]
+            call = calls.iloc[own[place]]
             caption = (
                 f"{places[place]}, {call['score']:.2f}: {call['start_s']:.1f} s into "
                 f"{call['file']} ({call['deployment']})"
             )
-            clip = _clip(scan, files[call["deployment"], call["file"]], call)
+            named = stretches[stretches["file"] == call["file"]]
+            number = named["number"][named["deployment"] == call["deployment"]].iloc[0]
+            clip = _clip(scan, scan.files[number], call)
             yield f"<figure>{clip}<figcaption>{escape(caption)}</figcaption></figure>"
         yield "</div>"
 

@@ -1,5 +1,6 @@
 """The tables and the report that a run folder holds beside its raw scores."""
 
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..events import CallRule
+from ..long_tables import in_parts
 from ..storage import write_csv
 from .scan import COLUMNS, Scan
 
@@ -46,12 +48,12 @@ def summarise(scan: Scan, calls: pd.DataFrame) -> pd.DataFrame:
     """Return each deployment's files, hours and calls. A class that it cannot hold is NaN."""
     stretches = scan.timeline.stretches.groupby("deployment")
     sizes = {"files": stretches["number"].nunique(), "hours": stretches["length_s"].sum() / 3600}
-    counts = calls.groupby(["deployment", "label"]).size()
+    counts: Counter[tuple[str, str]] = Counter()
+    for some in in_parts(calls):
+        counts.update(some.groupby(["deployment", "label"]).size().to_dict())
     rows = {
         deployment: {
-            name: int(counts.get((deployment, name), 0))
-            for rate in rates
-            for name in scan.audible(rate)
+            name: counts[deployment, name] for rate in rates for name in scan.audible(rate)
         }
         for deployment, rates in stretches["rate"].unique().items()
     }

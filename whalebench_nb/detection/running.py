@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +28,7 @@ from .detector import Detector, ModelChoice, open_detector
 from .export import Export, export
 from .files import ScannedFile, back_to_back, content_of, key_of
 from .inputs import Input, find_inputs, name_deployments
+from .packed import Packed
 from .raw import FOLDER, finished_raw, raw_path, remove_raw
 from .results import RESULTS
 from .scan import COLUMNS, RECORD, Scan, read_scan
@@ -120,24 +120,28 @@ def run_detection(
         before = _claim(folder, detector, reading)
         remove_leftovers(folder, RECORD)
         listeners = Listeners(detector, folder, reading.channel, workers, model, module)
-        outcome = Outcome(replace(before, files=[], unread=[one.message for one in unread]))
-        _scan_all(inputs, before, listeners, reading, outcome)
-        # Scores that `run.json` never listed are an interrupted run's, which may yet go on.
-        replaced = set(_keys(before))
-        del inputs, before
-        scan = outcome.scan
+        outcome = _scan_all(inputs, before, listeners, reading)
+        del inputs
+        outcome.scan = scan = replace(outcome.scan, unread=[one.message for one in unread])
         if is_new and not any(one.raw for one in scan.files):
             shutil.rmtree(folder / FOLDER if existed else folder, ignore_errors=True)
             (folder / RECORD).unlink(missing_ok=True)
             raise InputError("\n  ".join(scan.failures[:20]))
-        _join_all(scan, listeners)
+        outcome.scan = scan = replace(scan, files=_joined(scan, listeners))
         scan.store()
-        replaced.difference_update(_keys(scan))
-        remove_raw(folder, replaced)
+        _remove_replaced(before, scan)
+        del before
         if with_tables:
             outcome.tables = export(scan, scan.rules(), is_locked=True)
     outcome.notes += _remarks(scan, reading)
     return outcome
+
+
+def _remove_replaced(before: Scan, scan: Scan) -> None:
+    """Scores that `run.json` never listed stay: they are an interrupted run's, which may go on."""
+    replaced = set(_keys(before))
+    replaced.difference_update(_keys(scan))
+    remove_raw(scan.path, replaced)
 
 
 def _keys(scan: Scan) -> Iterator[str]:
@@ -157,7 +161,7 @@ def _check_free(folder: Path) -> bool:
 
 def _claim(folder: Path, detector: Detector, reading: Reading) -> Scan:
     if not (folder / RECORD).exists():
-        (scan := Scan(folder, detector.record, reading.channel, [], [])).store()
+        (scan := Scan(folder, detector.record, reading.channel, Packed(), [])).store()
         return scan
     scan, own = read_scan(folder), detector.record
     if scan.model["fingerprint"] != own["fingerprint"] or own["fingerprint"] is None:
@@ -173,47 +177,55 @@ def _claim(folder: Path, detector: Detector, reading: Reading) -> Scan:
 
 
 def _scan_all(
-    inputs: Sequence[Input], before: Scan, listeners: Listeners, reading: Reading, outcome: Outcome
-) -> None:
-    """Fill `outcome` with the files of `inputs`, and with those that earlier runs have scanned."""
-    files = {(one.deployment, one.file): one for one in _named(inputs, before)}
+    inputs: Sequence[Input], before: Scan, listeners: Listeners, reading: Reading
+) -> Outcome:
+    """Return the run with the files of `inputs`, and with those that earlier runs have scanned."""
     given = {name: value for name, value in reading.choices().items() if name != "channel"}
-    clocks = {one.deployment: one.clock | given for one in before.files}
-    for one in files.values():  # a deployment has one clock, which a later run need not repeat
-        one.clock = clocks.get(one.deployment, given)
+    # A deployment has one clock, which a later run need not repeat.
+    clocks = {one.deployment: {**one.clock, **given} for one in before.files}
+    files: Packed[ScannedFile] = Packed()
+    numbers, sizes = {}, []
+    for one in progress(_named(inputs, before), "Looking", unit="file", total=len(inputs)):
+        numbers[one.deployment, one.file] = len(files)
+        one, size = _look_up(one._replace(clock=clocks.get(one.deployment, given)), before.path)
+        files.append(one)
+        sizes.append(size)
 
-    sizes = [_look_up(one, before) for one in progress(files.values(), "Looking", unit="file")]
-    waiting = list(compress(files.values(), sizes))
-    if changed := [
-        one.file
-        for one in before.files
-        if one.raw and files.get((one.deployment, one.file), one).raw != one.raw
-    ]:
+    absent, changed = [], []
+    for number, one in enumerate(before.files):
+        if (key := (one.deployment, one.file)) not in numbers:
+            absent.append(number)
+        elif one.raw and files[numbers[key]].raw != one.raw:
+            changed.append(one.file)
+    if changed:
         say(f"note: changed or touched since their scan, and scanned anew: {some_of(changed)}.")
-    for one, heard in listeners.hear(waiting, list(filter(None, sizes)), "Scanning", "B"):
-        if isinstance(heard, str):
-            one.raw, one.problems = None, [heard]
-        else:
-            _fill_in(one, heard)
-            outcome.scanned += 1
 
-    here, gone = {one.content for one in files.values()}, []
-    for one in before.files:
-        if (one.deployment, one.file) in files:
-            continue
+    waiting, scanned = [number for number in numbers.values() if sizes[number]], 0
+    sizes = [sizes[number] for number in waiting]
+    for done, heard in listeners.hear(files.take(waiting), sizes, "Scanning", "B"):
+        one = files[waiting[done]]
+        if isinstance(heard, str):
+            files[waiting[done]] = one._replace(raw=None, problems=[heard])
+        else:
+            files[waiting[done]] = _filled_in(one, heard)
+            scanned += 1
+
+    here, gone = {one.content for one in files} if absent else set(), []
+    for one in before.files.take(absent):
         is_gone = not Path(one.path).exists()
         if is_gone and (one.content in here or not one.raw):  # it has moved, or held nothing
             continue
-        files[one.deployment, one.file] = one
+        numbers[one.deployment, one.file] = len(files)
+        files.append(one)
         gone += [one.file] * is_gone
-    if gone:
-        outcome.notes.append(f"No longer there, and kept as they were scanned: {some_of(gone)}.")
-    outcome.scan.files.extend(files[key] for key in sorted(files))
+    notes = [f"No longer there, and kept as they were scanned: {some_of(gone)}."] if gone else []
+    in_order = files.take(numbers[key] for key in sorted(numbers))
+    return Outcome(replace(before, files=in_order), scanned, notes=notes)
 
 
 def _named(inputs: Sequence[Input], before: Scan) -> Iterator[ScannedFile]:
     """Name the files as earlier runs did. A folder that has moved takes its name along."""
-    by_path = {one.path: one for one in before.files}
+    by_path = {one.path: number for number, one in enumerate(before.files)}
     new = [one for one in inputs if one.path not in by_path]
     earlier = {one.home: one.deployment for one in before.files}
     gone = {home for home in earlier if not Path(home).exists()}
@@ -226,55 +238,69 @@ def _named(inputs: Sequence[Input], before: Scan) -> Iterator[ScannedFile]:
                 earlier[found.home] = earlier.pop(old)
     names = name_deployments([one.home for one in new], earlier)
     for found in inputs:
-        if known := by_path.get(found.path):  # perhaps by way of another input
+        if found.path in by_path:  # perhaps by way of another input
+            known = before.files[by_path[found.path]]
             yield ScannedFile(known.deployment, known.file, known.path, known.home)
         else:
             yield ScannedFile(names[found.home], found.file, found.path, found.home)
 
 
-def _look_up(one: ScannedFile, scan: Scan) -> int:
-    """Fill in a file from its raw scores if it has some, or else return its size."""
-    path, one.raw = Path(one.path), key_of(one.deployment, one.file)
+def _look_up(one: ScannedFile, folder: Path) -> tuple[ScannedFile, int]:
+    """Return a file with its key, and how many of its bytes are yet to be scanned."""
+    path, one = Path(one.path), one._replace(raw=key_of(one.deployment, one.file))
     try:
         if not path.is_file():
-            return 1  # for the reader to say what it is instead
-        one.content, facts = content_of(path), path.stat()
+            return one, 1  # for the reader to say what it is instead
+        content, facts = content_of(path), path.stat()
     except OSError:
-        return 1
-    one.raw = key_of(one.deployment, one.file, one.content, facts.st_mtime_ns)
-    if about := finished_raw(raw_path(scan.path, one.raw)):
-        _fill_in(one, about)
-        return 0
-    return max(1, facts.st_size)
+        return one, 1
+    raw = key_of(one.deployment, one.file, content, facts.st_mtime_ns)
+    one = one._replace(content=content, raw=raw)
+    if about := finished_raw(raw_path(folder, raw)):
+        return _filled_in(one, about), 0
+    return one, max(1, facts.st_size)
 
 
-def _fill_in(one: ScannedFile, about: dict[str, Any]) -> None:
+def _filled_in(one: ScannedFile, about: dict[str, Any]) -> ScannedFile:
     start = _clock(one.clock.get("time_format"), one.clock.get("timezone")).start_of(Path(one.path))
-    one.outcome, one.rate, one.duration_s = "scanned", about["rate"], about["duration_s"]
-    one.stretches = about["stretches"] or [[0.0, start and start.isoformat()]]
     for problem in about["problems"]:
-        if problem["failed"]:
-            one.problems.append(problem["message"])
-        else:
+        if not problem["failed"]:
             warn(problem["message"])
+    return one._replace(
+        outcome="scanned",
+        rate=about["rate"],
+        duration_s=about["duration_s"],
+        stretches=about["stretches"] or [[0.0, start and start.isoformat()]],
+        problems=[problem["message"] for problem in about["problems"] if problem["failed"]],
+    )
 
 
-def _join_all(scan: Scan, listeners: Listeners) -> None:
-    for one in scan.files:
-        one.follows = one.join = None
+def _joined(scan: Scan, listeners: Listeners) -> Packed[ScannedFile]:
+    """Score the joins that are new, and return the files with those that they have now."""
+    earlier_of = np.full(len(scan.files), -1)
+    for first, second in back_to_back(scan.files):
+        earlier_of[second] = first
+    files: Packed[ScannedFile] = Packed()
+    pairs: Packed[tuple[ScannedFile, ScannedFile]] = Packed()
     waiting = []
-    for earlier, later in back_to_back(scan.files):
-        later.follows, later.join = earlier.raw, key_of(earlier.raw, later.raw)
-        if not finished_raw(raw_path(scan.path, later.join)):
-            waiting.append((earlier, later))
-    for (_, later), heard in listeners.hear(waiting, [1] * len(waiting), "Joining", "file"):
+    for one, first in zip(scan.files, earlier_of, strict=True):
+        if first < 0:
+            files.append(one._replace(follows=None, join=None))
+            continue
+        join = key_of((earlier := scan.files[first]).raw, one.raw)
+        files.append(later := one._replace(follows=earlier.raw, join=join))
+        if not finished_raw(raw_path(scan.path, join)):
+            pairs.append((earlier, later))
+            waiting.append(len(files) - 1)
+    for done, heard in listeners.hear(pairs, [1] * len(pairs), "Joining", "file"):
         if isinstance(heard, str):  # the audio has gone since, and each file's own scores must do
-            later.join = None
+            files[waiting[done]] = files[waiting[done]]._replace(join=None)
+    return files
 
 
 def _remarks(scan: Scan, reading: Reading) -> Iterable[str]:
-    files = [one for one in scan.files if one.raw]
-    if short := [one.file for one in files if one.duration_s < WINDOW_S]:
+    if short := [one.file for one in scan.files if one.raw and one.duration_s < WINDOW_S]:
         yield f"Shorter than {WINDOW_S:g} s, and padded: {some_of(short)}."
-    if others := [one.file for one in files if reading.clock.misses(Path(one.file).name)]:
+    names = (one.file for one in scan.files if one.raw)
+    if others := [name for name in names if reading.clock.misses(Path(name).name)]:
         yield f"--time-format does not fit {len(others):,} names, such as {others[0]}."

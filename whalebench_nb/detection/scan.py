@@ -3,10 +3,9 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from sys import intern
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from ..recordings.recording import is_simulated
 from ..storage import read_json, write_json
 from . import judging
 from .files import ScannedFile
+from .packed import Packed
 from .presence import count_presence
 from .raw import raw_path, read_scores
 from .rules import Threshold, choose_rules
@@ -58,7 +58,7 @@ class Scan:
     path: Path
     model: dict[str, Any] = field(repr=False)
     channel: int = field(repr=False)
-    files: list[ScannedFile] = field(repr=False)
+    files: Packed[ScannedFile] = field(repr=False)
     unread: list[str] = field(repr=False)
 
     def calls(
@@ -157,7 +157,7 @@ class Scan:
         """What must be said with whatever is made of this run, if anything."""
         return _STARTER if self.model["starter"] else ""
 
-    @property
+    @cached_property
     def simulated(self) -> bool:
         """Whether any of the audio is simulated."""
         return is_simulated(part for one in self.files for part in Path(one.path).parts[-3:-1])
@@ -221,9 +221,12 @@ class Scan:
 
     def calls_by(self, rules: Mapping[str, CallRule]) -> pd.DataFrame:
         """Return the calls in their files, each with its `mean_score` as well."""
-        calls = self.timeline.in_files(self.boxes(rules)).assign(channel=self.channel)
-        calls = calls.sort_values(["deployment", "file", "start_s", "label"], kind="stable")
-        calls = calls[[*COLUMNS, "mean_score"]].reset_index(drop=True)
+        columns = [*COLUMNS, "mean_score"]
+        parts = (
+            part.assign(channel=self.channel)[columns]
+            for part in self.timeline.in_files(self.boxes(rules))
+        )
+        calls = pd.concat(parts, ignore_index=True)
         calls.attrs["model"] = self.model_name
         return calls
 
@@ -235,8 +238,7 @@ class Scan:
             "versions": library_versions(),
             "unread": self.unread,
         }
-        names = [one.name for one in fields(ScannedFile)]
-        files = ({name: getattr(one, name) for name in names} for one in self.files)
+        files = (one._asdict() for one in self.files)
         write_json(self.path / RECORD, content, version=FORMAT_VERSION, files=files)
 
 
@@ -257,24 +259,22 @@ def read_scan(folder: Path) -> Scan:
             else "no such folder"
         )
         raise InputError(f"{folder}: {why}.")
+    files: Packed[ScannedFile] = Packed()
+
+    def pack(entry: dict[str, Any]) -> dict[str, Any] | None:
+        with suppress(TypeError):  # any other object has other keys
+            files.append(ScannedFile(**entry))
+            return None
+        return entry
+
     keys = ("model", "channel", "files", "unread")
-    content = read_json(
-        folder / RECORD, version=FORMAT_VERSION, keys=keys, each=_as_file, advice=_ANEW
-    )
+    content = read_json(folder / RECORD, version=FORMAT_VERSION, keys=keys, each=pack, advice=_ANEW)
     try:
-        files = content["files"]
         scan = Scan(folder, content["model"], content["channel"], files, content["unread"])
         _ = scan.model_name, scan.model["fingerprint"], scan.audible(1), scan.rules("model")
-        if not all(one.is_sound() for one in files) or not isinstance(scan.unread, list):
+        is_whole = content["files"] == [None] * len(files) and isinstance(scan.unread, list)
+        if not (is_whole and all(one.is_sound() for one in files)):
             raise ValueError
     except (KeyError, TypeError, ValueError, AttributeError):
         raise InputError(f"{folder / RECORD}: damaged. {_ANEW}") from None
     return scan
-
-
-def _as_file(entry: dict[str, Any]) -> ScannedFile | dict[str, Any]:
-    with suppress(TypeError):  # any other object has other keys
-        one = ScannedFile(**entry)
-        one.deployment, one.home, one.outcome = map(intern, (one.deployment, one.home, one.outcome))
-        return one
-    return entry

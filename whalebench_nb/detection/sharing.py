@@ -15,6 +15,7 @@ from ..progress import progress
 from .detector import Detector, ModelChoice, open_detector
 from .files import ScannedFile
 from .listening import scan_file, scan_join
+from .packed import Packed
 from .raw import finished_raw, raw_path
 
 Task = ScannedFile | tuple[ScannedFile, ScannedFile]  # a file, or the join of two
@@ -34,13 +35,13 @@ class Listeners:
     module: str | None
 
     def hear(
-        self, tasks: Sequence[Task], sizes: Sequence[int], label: str, unit: str
-    ) -> Iterator[tuple[Any, Heard]]:
-        """Yield each task with its outcome, in any order. `sizes` are for the progress bar."""
+        self, tasks: Packed[Any], sizes: Sequence[int], label: str, unit: str
+    ) -> Iterator[tuple[int, Heard]]:
+        """Yield each task's number and outcome, in any order. `sizes` are for the progress bar."""
         with progress(None, label, unit=unit, total=sum(sizes)) as bar:
             if self.workers is None:
                 place = (self.detector.model, self.folder, self.channel)
-                yield from zip(tasks, _hear(*place, tasks, sizes, bar.update), strict=True)
+                yield from enumerate(_hear(*place, tasks, sizes, bar.update))
                 return
             at_once = len(self.workers)
             count = min(len(tasks), -(-len(tasks) // (_TASKS_A_JOB * at_once)) * at_once)
@@ -48,10 +49,10 @@ class Listeners:
             shares = [largest_first[first::count] for first in range(count)]
             model = (self.model, self.module, self.detector.record["fingerprint"])
             job = partial(_job, *model, self.folder, self.channel)
-            jobs = [partial(job, [tasks[number] for number in share]) for share in shares]
+            jobs = [partial(job, tasks.take(share)) for share in shares]
             for done, outcomes in self.workers.run(jobs, self.folder):
                 bar.update(sum(sizes[number] for number in shares[done]))
-                yield from zip((tasks[number] for number in shares[done]), outcomes, strict=True)
+                yield from zip(shares[done], outcomes, strict=True)
 
 
 def _job(
@@ -89,13 +90,14 @@ def _hear(
                 advance(step := min(int(share * sizes[number]), left))
             left -= step
 
-        target = raw_path(folder, (task[1].join if isinstance(task, tuple) else task.raw) or "")
+        key = task.raw if isinstance(task, ScannedFile) else task[1].join
+        target = raw_path(folder, key or "")
         try:
             if about := finished_raw(target):  # by an earlier attempt at this job
                 return about
-            if isinstance(task, tuple):
-                return scan_join(model, *task, channel, target)
-            return scan_file(model, Path(task.path), channel, target, count)
+            if isinstance(task, ScannedFile):
+                return scan_file(model, Path(task.path), channel, target, count)
+            return scan_join(model, *task, channel, target)
         except InputError as error:
             return str(error)
         finally:

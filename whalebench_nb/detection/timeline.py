@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from sys import intern
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..events import WHOLE_BAND, Boxes, CallRule, reaches
+from ..long_tables import ROWS_AT_ONCE
 from ..models import Scores
 from ..progress import progress
 from .files import ScannedFile
@@ -22,9 +24,10 @@ from .raw import raw_path, read_scores
 Span = tuple[float, float]
 _JOIN_USED_S = 10  # on either side of a join, where its scores replace those of the two files
 _APART_S = 60
-_STRETCH_COLUMNS = [
-    "number", "stretch", "deployment", "file", "rate", "offset_s", "length_s", "unix", "run", "at_s"
-]  # fmt: skip
+_STRETCH = np.dtype([
+    ("number", "i8"), ("stretch", "i8"), ("deployment", "O"), ("file", "O"), ("rate", "i8"),
+    ("offset_s", "f8"), ("length_s", "f8"), ("unix", "f8"), ("run", "i8"), ("at_s", "f8"),
+])  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -68,41 +71,48 @@ class Timeline:
 
     def __init__(self, folder: Path, files: Sequence[ScannedFile]) -> None:
         self._folder, self._files = folder, files
-        self._next = {one.follows: number for number, one in enumerate(files) if one.follows}
-        rows, run, at_s = [], -1, 0.0
-        for number in self._in_order():
-            one = files[number]
+        self.stretches = pd.DataFrame(np.fromiter(self._rows(), _STRETCH))
+
+    def _rows(self) -> Iterator[tuple[Any, ...]]:
+        run, at_s = -1, 0.0
+        for number, one in self._in_order():
             for stretch, (offset_s, length_s, unix) in enumerate(one.spans()):
                 if stretch or not one.follows:
                     run, at_s = run + 1, np.ceil(at_s) + _APART_S
-                names = (number, stretch, one.deployment, one.file, one.rate)
-                rows.append((*names, offset_s, length_s, unix, run, at_s))
+                names = (number, stretch, intern(one.deployment), one.file, one.rate)
+                yield (*names, offset_s, length_s, unix, run, at_s)
                 at_s += length_s
-        self.stretches = pd.DataFrame(rows, columns=_STRETCH_COLUMNS)
 
-    def _in_order(self) -> Iterator[int]:
-        for first, one in enumerate(self._files):
-            number = first if one.raw and not one.follows else None
-            while number is not None:
-                yield number
-                number = self._next.get(self._files[number].raw or "")
+    def _in_order(self) -> Iterator[tuple[int, ScannedFile]]:
+        firsts, after = [], {}
+        for number, one in enumerate(self._files):
+            if one.follows:
+                after[one.follows] = number
+            elif one.raw:
+                firsts.append(number)
+        for first in firsts:
+            at: int | None = first
+            while at is not None:
+                yield at, (one := self._files[at])
+                at = after.pop(one.raw or "", None)
 
     def parts(self, numbers: Iterable[int] | None = None) -> Iterator[Part]:
         """Yield the scores of the files with these `numbers`, or of all, and of their joins."""
         table = self.stretches
-        at_s, length_s, run = (table[name].tolist() for name in ("at_s", "length_s", "run"))
-        firsts = dict(zip(table["number"][::-1], table.index[::-1], strict=True))
-        reach = np.zeros(len(table) + 1)  # of the join, if any, with which each stretch starts
-        for number, row in firsts.items():
-            if self._files[number].join:
-                reach[row] = min(_JOIN_USED_S, length_s[row - 1] / 2, length_s[row] / 2)
-        in_order = sorted(firsts if numbers is None else numbers, key=firsts.__getitem__)
-        for number in progress(in_order, "Reading scores", unit="file"):
-            one, first = self._files[number], firsts[number]
+        file, at_s, length_s, run = (
+            table[name].to_numpy() for name in ("number", "at_s", "length_s", "run")
+        )
+        is_first = table["stretch"].to_numpy() == 0
+        is_joined = is_first & np.array([bool(one.join) for one in self._files], bool)[file]
+        reach = np.minimum(_JOIN_USED_S, np.minimum(length_s, np.roll(length_s, 1)) / 2)
+        reach = np.append(is_joined * reach, 0)  # of the join, if any, that starts each stretch
+        is_wanted = is_first if numbers is None else is_first & np.isin(file, list(numbers))
+        for first in progress(np.flatnonzero(is_wanted), "Reading scores", unit="file"):
+            one = self._files[file[first]]
             for _, scores in read_scores(raw_path(self._folder, one.join)) if one.join else ():
                 used = (at_s[first] - reach[first], at_s[first] + reach[first])
                 audio = (at_s[first - 1], at_s[first] + length_s[first])
-                yield Part(scores, at_s[first], used, audio, run[first], one.rate)
+                yield Part(scores, at_s[first], used, audio, int(run[first]), one.rate)
             for stretch, scores in read_scores(raw_path(self._folder, one.raw or "")):
                 row = first + stretch
                 start_s, end_s = at_s[row], at_s[row] + length_s[row]
@@ -110,7 +120,7 @@ class Timeline:
                     start_s + reach[row] - scores.hop_s if reach[row] else -np.inf,
                     end_s - reach[row + 1] + scores.hop_s if reach[row + 1] else np.inf,
                 )
-                yield Part(scores, start_s, used, (start_s, end_s), run[row], one.rate)
+                yield Part(scores, start_s, used, (start_s, end_s), int(run[row]), one.rate)
 
     def calls(self, frames: Boxes, rule: CallRule) -> pd.DataFrame:
         """Return the calls that filtered `frames` make, none of which reaches out of the audio."""
@@ -130,8 +140,20 @@ class Timeline:
         starts = self.stretches["at_s"].to_numpy()
         return np.asarray(np.searchsorted(starts, np.asarray(times_s) + 1e-6, "right") - 1)
 
-    def in_files(self, boxes: pd.DataFrame) -> pd.DataFrame:
-        """Time each box from the start of the file in which it begins, and in UTC."""
+    def in_files(self, boxes: pd.DataFrame) -> Iterator[pd.DataFrame]:
+        """Time each box from the start of the file in which it begins, and in UTC.
+
+        They come in order, for some files at a time, as the work takes several copies of them.
+        """
+        files = self.stretches["number"].to_numpy()[self.rows_at(boxes["start_s"])]
+        order = np.argsort(files, kind="stable")
+        files.sort()
+        cuts = np.unique(np.searchsorted(files, files[ROWS_AT_ONCE::ROWS_AT_ONCE]))
+        for rows in np.split(order, cuts[cuts > 0]):
+            placed = self._placed(boxes.iloc[rows])
+            yield placed.sort_values(["deployment", "file", "start_s", "label"], kind="stable")
+
+    def _placed(self, boxes: pd.DataFrame) -> pd.DataFrame:
         boxes = boxes.reset_index(drop=True)
         own = self.stretches.iloc[self.rows_at(boxes["start_s"])].reset_index(drop=True)
         placed = {"deployment": own["deployment"], "file": own["file"]}

@@ -13,6 +13,7 @@ from ..detection.presence import count_presence
 from ..detection.raw import raw_path, read_spectra
 from ..detection.spectra import COLUMN_S, N_BINS
 from ..errors import InputError, require_choice
+from ..long_tables import in_parts
 from ..recordings.problems import some_of
 from ..windows import RATE
 from .style import GREY, PALETTE, date_axis, figure, literal
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _HOURLY_UNDER = pd.Timedelta(days=4)
 _MOST_DAYS, _MOST_GAPS = 800, 30
 _MOST_COLUMNS, _MOST_A_COLUMN, _FEWEST_OF_A_CYCLE = 600, 25, 50
+_MOST_MARKS = 20_000
 _UNRECORDED = "0.88"
 
 
@@ -103,16 +105,21 @@ def long_term(
     levels = np.ma.masked_where(minutes == 0, total / np.maximum(minutes, 1))[:, 4:].T
 
     calls = scan.calls() if calls is None else calls
-    calls = calls[calls["deployment"] == deployment]
-    if is_dated:
-        x_s = (calls["start_utc"] - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-    else:
-        x_s = calls["file"].map(own.groupby("file")["x_s"].min()).astype(float) + calls["start_s"]
+    starts_s = None if is_dated else own.groupby("file")["x_s"].min()
     # A mark for each column and hertz, or a season's calls would take minutes to draw.
-    marks = calls[["label"]].assign(
-        x_s=x_s if len(calls) < 20_000 else first_s + width_s * ((x_s - first_s) // width_s + 0.5),
-        hz=(calls["low_hz"] * calls["high_hz"]).pow(0.5).round(),
-    )
+    is_many = (calls["deployment"] == deployment).sum() >= _MOST_MARKS
+
+    def marks_of(some: pd.DataFrame) -> pd.DataFrame:
+        some = some[some["deployment"] == deployment]
+        if is_dated:
+            x_s = (some["start_utc"] - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+        else:
+            x_s = some["file"].map(starts_s).astype(float) + some["start_s"]
+        x_s = first_s + width_s * ((x_s - first_s) // width_s + 0.5) if is_many else x_s
+        hz = (some["low_hz"] * some["high_hz"]).pow(0.5).round()
+        return some[["label"]].assign(x_s=x_s, hz=hz).drop_duplicates()
+
+    marks = pd.concat(map(marks_of, in_parts(calls)))
     unit_s = 86_400 if is_dated else 3600  # matplotlib counts days from 1970
     with figure(1, 1, size=(9, 4), source=scan.source) as (fig, ax):
         low, high = np.percentile(levels.compressed(), [2, 99.5]) if levels.count() else (0, 1)
@@ -143,7 +150,8 @@ def _chosen(scan: "Scan", deployment: str | None) -> str:
 
 def _dated_presence(scan: "Scan", calls: pd.DataFrame | None, deployment: str) -> pd.DataFrame:
     calls, stretches = scan.calls() if calls is None else calls, scan.timeline.stretches
-    own = (table[table["deployment"] == deployment] for table in (calls, stretches))
+    timed = calls[["deployment", "label", "start_utc"]]
+    own = (table[table["deployment"] == deployment] for table in (timed, stretches))
     table = count_presence(next(own), next(own), scan.audible, by="hour").dropna(subset="hour_utc")
     if table.empty:
         raise InputError(f"{deployment}: no recording has a known start. Give --time-format.")
