@@ -99,7 +99,8 @@ class Scan:
 
     def scores(self, file: str, deployment: str | None = None) -> Scores:
         """Return the raw scores of one file, as the model gave them."""
-        named = [one for one in self.files if one.raw and one.file == file]
+        stretches = self.timeline.stretches
+        named = self.files.take(stretches["number"][stretches["file"] == file].unique())
         found = [one for one in named if deployment in (None, one.deployment)]
         if len(found) != 1 or len(found[0].stretches) > 1:
             why = "no such file was scanned" if not found else "it has gaps, and so no one grid"
