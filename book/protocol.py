@@ -19,7 +19,7 @@ from whalebench_nb._utils.staging import atomic
 from whalebench_nb.benchmark.fold import NOTEBOOK, RECORD, fold_folder, is_finished, read_fold
 from whalebench_nb.benchmark.results import write_results
 from whalebench_nb.chapters.stored_results import SIMULATED, STANDARD, stored_run
-from whalebench_nb.cli.output import SOME_FAILED
+from whalebench_nb.cli.command import SOME_FAILED
 from whalebench_nb.datasets.library.download import library_url
 from whalebench_nb.datasets.library.sample import find_site_years, remote_archive
 from whalebench_nb.models.folder import CARD

@@ -14,7 +14,6 @@ import pandas as pd
 import whalebench_nb as wb
 from whalebench_nb.chapters.stored_results import STANDARD, stored_run
 from whalebench_nb.chapters.studies import (
-    BASELINE,
     ablation_study,
     recall_by_snr,
     single_call_study,
@@ -27,14 +26,6 @@ from whalebench_nb.windows import SAMPLE_RATE
 from storing import current_commit, store_folds, store_result
 
 RUNS = Path(__file__).resolve().parent.parent / "runs" / "studies"
-ABLATIONS = [  # those that the chapter shows
-    BASELINE,
-    "Median as the only normalisation",
-    "PCEN as the only normalisation",
-    "No normalisation of each band",
-    "No long-window spectrogram",
-    "No pitch-shift augmentation",
-]
 CORRELATION = "spectrogram-correlation"
 
 
@@ -108,12 +99,10 @@ def on_data(
     *,
     study: Callable[..., pd.DataFrame],
     data: str,
-    **options: object,
 ) -> None:
     """Run a study of Part II on one real set."""
-    arguments = [f"'REAL/{data}'", *(f"{key}={value!r}" for key, value in options.items())]
-    dataset, command = open_data(real / data), f"{study.__name__}({', '.join(arguments)})"
-    table = study(dataset, **options)
+    dataset, command = open_data(real / data), f"{study.__name__}('REAL/{data}')"
+    table = study(dataset)
     store_result(name, table, command=command, commit=commit, fingerprint=dataset.fingerprint)
 
 
@@ -154,7 +143,7 @@ STUDIES: dict[str, Callable[[str, Path, str], None]] = {
         for model in ("cnn", "fcn")
     },
     **{
-        f"ablations-{data}": partial(on_data, study=ablation_study, data=data, only=ABLATIONS)
+        f"ablations-{data}": partial(on_data, study=ablation_study, data=data)
         for data in ("moby-blue", "moby-fin")
     },
     **{

@@ -17,11 +17,12 @@ import numpy as np
 import pandas as pd
 
 import whalebench_nb as wb
-from whalebench_nb.chapters.season import annotate_spans, matches, true_calls, true_rates
+from whalebench_nb.chapters.season import matches, true_calls, true_rates
 from whalebench_nb.monitoring import added_calls
 from whalebench_nb.monitoring.rates import estimate_rates, gather_evidence
 from whalebench_nb.monitoring.review import store
 from whalebench_nb.monitoring.review.sample import draw_sample
+from whalebench_nb.monitoring.review.spans import read_clips
 
 from storing import current_commit, store_result
 
@@ -131,6 +132,17 @@ def summarise(rates: pd.DataFrame) -> pd.DataFrame:
             }
         )
     return pd.DataFrame(rows)
+
+
+def annotate_spans(folder: Path, truth: pd.DataFrame) -> None:
+    """Write a table beside each clip of `export_spans` that holds a call or a part of one."""
+    for clip in read_clips(folder).spans:
+        calls = truth[truth["file"].str.endswith(Path(clip.file).name)]
+        calls = calls[(calls["end_s"] > clip.start_s) & (calls["start_s"] < clip.end_s)]
+        if len(calls):
+            times = calls[["start_s", "end_s"]].clip(clip.start_s, clip.end_s) - clip.start_s
+            table = (folder / clip.clip).with_suffix(".csv")
+            times.assign(label=calls["label"]).to_csv(table, index=False)
 
 
 def main() -> None:

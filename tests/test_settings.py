@@ -16,7 +16,6 @@ import whalebench_nb as wb
 from whalebench_nb._utils.provenance import hardware
 from whalebench_nb.benchmark.scoring import predict_windows
 from whalebench_nb.chapters.studies import single_call_study
-from whalebench_nb.cli.output import training_as_text
 from whalebench_nb.events.matching import overlapping
 
 from support import Listener, ToneDetector, short_cnn, write_recording, write_tone_data
@@ -44,7 +43,7 @@ def test_train_says_what_it_learnt_from_and_how_well():
     model = Listener()
     model.trained_on = {"hours": 1.5, "files": 3}
     model.training = {"calls": {"ABZ": 40}, "validation_f1": {"ABZ": 0.75}}
-    text = training_as_text(model)
+    text = "\n".join(describe_training(model))
     assert "1.50 reviewed hours in 3 files" in text and text.split()[-2:] == ["40", "0.750"]
 
 

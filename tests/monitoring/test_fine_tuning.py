@@ -7,12 +7,13 @@ import pandas as pd
 import pytest
 
 import whalebench_nb as wb
-from whalebench_nb.chapters.season import annotate_spans, judge_by_truth
+from whalebench_nb.chapters.season import judge_by_truth
 from whalebench_nb.models.fcn.model import _with_bands
 from whalebench_nb.monitoring.review import train as training
 from whalebench_nb.monitoring.review.spans import read_clips
 
 from support import Listener, short_fcn, write_recording
+from true_season import annotate_spans
 
 CALLS = [(20, 28, "A"), (70, 72, "D")]  # and the second half of each file is empty
 

@@ -142,7 +142,7 @@ def test_a_released_scan_goes_on_with_its_starter_also_once_that_is_not_shipped(
     assert {*found.glob("raw/??/*")} == {path for path in raw_files if path.suffix == ".npz"}
     assert json.loads((found / "run.json").read_text())["format_version"] == 3
 
-    monkeypatch.setattr(scan_model, "_SHIPPED", stored)
+    monkeypatch.setattr(scan_model, "SHIPPED", stored)
     shutil.copy(audio / "2021-02/20210210_120000.flac", audio / "2021-02/20210211_120000.flac")
     scores = wb.detect(audio, model="starter", out=found)["score"].tolist()
     assert scores[18:] == pytest.approx(expected["score"][12:].tolist(), abs=1e-4)

@@ -38,6 +38,9 @@ class Cluster:
         if self.scheduler is not None and not self.scheduler.strip():
             raise InputError(f"{option('scheduler')} needs an address, such as tcp://node1:8786.")
 
+    def __bool__(self) -> bool:
+        return bool(self.workers or self.scheduler)
+
     @contextmanager
     def connect(self) -> Iterator["Workers"]:
         """Start the processes, or reach the scheduler."""

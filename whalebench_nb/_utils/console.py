@@ -1,9 +1,7 @@
 """Messages and progress bars on standard error, as plain text that works in notebooks and logs."""
 
-import os
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any
 
 from tqdm import tqdm
@@ -37,20 +35,3 @@ def progress(
     return tqdm(
         items, desc=label, unit=unit, total=total, unit_scale=unit == "B", leave=False, **options
     )
-
-
-STDOUT, STDERR = 1, 2
-
-
-@contextmanager
-def redirected(descriptor: int, *, to: int) -> Iterator[None]:
-    """Point one file descriptor at another for a while."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    original = os.dup(descriptor)
-    os.dup2(to, descriptor)
-    try:
-        yield
-    finally:
-        os.dup2(original, descriptor)
-        os.close(original)

@@ -5,11 +5,15 @@ import json
 import math
 import os
 from collections.abc import Mapping
+from dataclasses import is_dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from ..errors import InputError, NewerFormatError
 from .staging import atomic
+
+T = TypeVar("T")
 
 
 def plain(value: Any) -> Any:
@@ -20,6 +24,8 @@ def plain(value: Any) -> Any:
     """
     if hasattr(value, "tolist"):  # numpy's numbers and arrays
         value = value.tolist()
+    if is_dataclass(value) and not isinstance(value, type):
+        value = vars(value)
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -65,6 +71,24 @@ def read_json(
     if missing := [key for key in keys if key not in content]:
         raise InputError(f"{path}: damaged, it lacks {', '.join(missing)}. {advice}".strip())
     return content
+
+
+def validated(kind: type[T], content: object, path: Path, advice: str = "") -> T:
+    """Return what was read from `path` as the dataclass or other type that it must have."""
+    from pydantic import ValidationError
+
+    try:
+        return cast(T, _adapter(kind).validate_python(content))
+    except ValidationError as error:
+        entry = ".".join(map(str, error.errors()[0]["loc"])) or "entry"
+        raise InputError(f"{path}: damaged, it lacks a valid {entry}. {advice}".strip()) from None
+
+
+@cache
+def _adapter(kind: Any) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind)
 
 
 def check_version(path: Path, found: int, version: int) -> None:

@@ -14,11 +14,10 @@ from scipy import stats
 from ..errors import InputError, warn
 from ..metrics import ALWAYS_NOISE_F, tcr_at_nmr, window_scores
 from ..published import DATA
-from .fold import METRIC_NAMES, SCORES, Fold, columns_of, name_overrides, settings_in_use
+from .fold import COMPARED, METRIC_NAMES, SCORES, Fold, columns_of, name_overrides, settings_in_use
 from .results import Run, finished_folds, load_run
 
 ALWAYS_NOISE = "always Noise"
-COMPARED = METRIC_NAMES | {"tcr_at_1pct_nmr": "TCR at 1% NMR"}
 STORED_RESULTS = DATA / "results"
 _LONGEST_DIFFERENCE = 40  # characters in a model's name, beyond which a hash stands for them
 Folds = Fold | Run | str | os.PathLike[str]

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from pydantic import TypeAdapter, ValidationError
 
-from .._utils.files import read_json
+from .._utils.files import read_json, validated
 from ..audio.library import COPIED_BOXES
 from ..audio.recording import is_simulated
 from ..errors import InputError
@@ -24,6 +23,7 @@ from ..windows import SAMPLE_RATE
 FORMAT_VERSION = 1
 RECORD, SCORES, MODEL, NOTEBOOK = "fold.json", "scores.parquet", "model", "fold.ipynb"
 METRIC_NAMES = {"tcr": "TCR", "nmr": "NMR", "cmr": "CMR", "f": "F"}
+COMPARED = METRIC_NAMES | {"tcr_at_1pct_nmr": "TCR at 1% NMR"}
 PAPER_RULE = "paper_rule_"  # before a metric's name, where a model has used thresholds instead
 ALL_ALIKE = "Every window got the same prediction, so the metrics show no skill."
 _ANEW = "Move this fold's folder out of the run, and the same command runs it anew."
@@ -283,20 +283,12 @@ class _Record:
     hardware: str
 
 
-_RECORD = TypeAdapter(_Record)
-
-
 def read_fold(folder: Path, model: Model | None = None) -> Fold:
     """Open a stored fold. Its scores, and its weights into `model`, are read when first used."""
     path = folder / RECORD
     record = read_json(path, version=FORMAT_VERSION, advice=_ANEW)
-    try:
-        metrics = _RECORD.validate_python(record).metrics
-        wrong = [name for name in METRIC_NAMES if name not in metrics]
-    except ValidationError as error:
-        wrong = [".".join(map(str, each["loc"])) for each in error.errors()]
-    if wrong:
-        raise InputError(f"{path}: damaged, it lacks a valid {wrong[0]}. {_ANEW}")
+    if lacking := METRIC_NAMES.keys() - validated(_Record, record, path, _ANEW).metrics:
+        raise InputError(f"{path}: damaged, it lacks a valid {min(lacking)}. {_ANEW}")
     return Fold(
         record,
         folder,

@@ -29,7 +29,7 @@ _NAMES = {
         "on_library",
         "run_to_show",
     ),
-    ".season": ("annotate_spans", "judge_by_truth", "simulate_mooring", "true_calls", "true_rates"),
+    ".season": ("judge_by_truth", "simulate_mooring", "true_calls", "true_rates"),
     ".stored_results": ("STANDARD", "read_result", "stored_run"),
     ".studies": ("BASELINE", "ablation_study", "recall_by_snr", "single_call_study"),
     "..audio.library": ("contents",),

@@ -16,7 +16,6 @@ from .._utils.console import progress
 from ..audio.recording import SIMULATED_PREFIX
 from ..events.matching import overlapping
 from ..monitoring.results import Scan
-from ..monitoring.review.spans import read_clips
 from ..simulation.calls import fin_pulse, song_pitch, z_call
 from ..simulation.scene import render
 from ..simulation.sites import SITES, TimeSlot
@@ -83,17 +82,6 @@ def judge_by_truth(table: Path, truth: pd.DataFrame) -> None:
     right = matches(pd.DataFrame(rows | {"end_s": start_s + length_s}), truth)["detection"]
     sample["Verdict"] = np.where(sample.index.isin(right), "y", "n")
     sample.to_csv(table, sep="\t", index=False)
-
-
-def annotate_spans(folder: Path, truth: pd.DataFrame) -> None:
-    """Write a table beside each clip of `export_spans` that holds a call or a part of one."""
-    for clip in read_clips(folder).spans:
-        calls = truth[truth["file"].str.endswith(Path(clip.file).name)]
-        calls = calls[(calls["end_s"] > clip.start_s) & (calls["start_s"] < clip.end_s)]
-        if len(calls):
-            times = calls[["start_s", "end_s"]].clip(clip.start_s, clip.end_s) - clip.start_s
-            table = (folder / clip.clip).with_suffix(".csv")
-            times.assign(label=calls["label"]).to_csv(table, index=False)
 
 
 def true_calls(scan: Scan, calls: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:

@@ -37,10 +37,6 @@ def _with_spectrograms(*spectrograms: Spectrogram) -> FCN:
     return FCN(Design(FrontEnd(spectrograms)))
 
 
-def _with_recipe(**changes: Any) -> FCN:
-    return FCN(recipes={name: replace(recipe, **changes) for name, recipe in RECIPES.items()})
-
-
 def variants() -> dict[str, FCN]:
     """Return the untrained models, under the names that they have in the stored results."""
     return {
@@ -53,15 +49,13 @@ def variants() -> dict[str, FCN]:
             SHORT._replace(background="flat"), LONG._replace(background="flat")
         ),
         "No long-window spectrogram": _with_spectrograms(SHORT, SHORT_PCEN),
-        "No max pooling": FCN(Design(loudest=())),
-        "Whole boxes as labels": _with_recipe(flank_share=0),
-        "No hard negatives": _with_recipe(window_weight=0),
-        "No mixing or noise augmentation": _with_recipe(mixed_share=0, swells=0, noise=0),
-        "No pitch-shift augmentation": _with_recipe(pitch_shift=0),
+        "No pitch-shift augmentation": FCN(
+            recipes={"quick": replace(RECIPES["quick"], pitch_shift=0)}
+        ),
     }
 
 
-def ablation_study(data: Data, *, only: Iterable[str] | None = None, seed: int = 0) -> pd.DataFrame:
+def ablation_study(data: Data, *, seed: int = 0) -> pd.DataFrame:
     """Run the benchmark with the fcn and with each of its ablations, at the `quick` profile.
 
     The result has a row for each `variant` and held-out `block`, with `tcr`, `nmr`, `f` and
@@ -70,7 +64,7 @@ def ablation_study(data: Data, *, only: Iterable[str] | None = None, seed: int =
     """
     plan = make_plan(data, profile="quick", seed=seed, merge=ALL_MERGES)
     rows = []
-    for name in only or variants():
+    for name in variants():
         for block in plan.test_blocks(None):
             fold = run_fold(plan.dataset, block, model=variants()[name], seed=seed)
             metrics = {key: fold.metrics[key] for key in ("tcr", "nmr", "f", "tcr_at_1pct_nmr")}

@@ -10,9 +10,8 @@ import warnings
 from .._utils.console import say
 from .._utils.parallel import cores
 from ..errors import InputError, InputWarning
-from . import benchmarking, detecting, reviewing, scoring  # noqa: F401 (they add their commands)
-from .options import app
-from .output import BAD_INPUT
+from . import benchmarking, data, detecting, reviewing  # noqa: F401 (they add their commands)
+from .command import BAD_INPUT, app
 
 _NO_GLYPH = "The font of the figures lacks some letters of a name. Tables are not affected."
 

@@ -19,6 +19,14 @@ from ..labels import EXCLUDED, UNSURE
 from ..windows import SAMPLE_RATE, WINDOW_S
 from .dataset import Dataset
 from .detections import read_single_table
+from .folders import read_dataset
+
+
+def describe(path: Path, reading: ReadingOptions) -> dict[str, Any]:
+    """Describe a data folder, an audio file or a table."""
+    if path.is_dir():
+        return describe_dataset(read_dataset(path, reading))
+    return describe_file(path, reading)
 
 
 def describe_dataset(dataset: Dataset) -> dict[str, Any]:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field
 
 from .._utils.cache import file_hash
-from .._utils.files import read_json, write_json
+from .._utils.files import read_json, validated, write_json
 from .._utils.staging import atomic
 from ..audio.timescale import check_rate, rate_of
 from ..errors import InputError, NewerFormatError
@@ -23,7 +23,7 @@ CARD = "model.json"
 WEIGHTS = "model.weights.h5"
 CHECKSUM = "weights_sha256"
 STARTER = "starter"
-_SHIPPED = Path(__file__).parent  # `starter` is the newest, and the earlier ones have a number
+SHIPPED = Path(__file__).parent  # `starter` is the newest, and the earlier ones have a number
 
 
 @dataclass
@@ -85,9 +85,9 @@ def save_model(model: Model, folder: Path, *, trained_on: dict[str, Any]) -> Non
 
 def model_folder(name: str | os.PathLike[str]) -> Path:
     """Return the folder that `name` stands for. A starter's name means the package's own."""
-    starters = [path.name for path in _SHIPPED.glob(f"{STARTER}*")]
+    starters = [path.name for path in SHIPPED.glob(f"{STARTER}*")]
     if name in starters and not Path(name, CARD).exists():
-        return _SHIPPED / name
+        return SHIPPED / name
     folder = Path(name)
     if folder.name in (CARD, WEIGHTS) and folder.is_file():
         return folder.parent
@@ -110,11 +110,7 @@ def read_network_card(folder: Path, name: str) -> dict[str, Any]:
     card = read_card(folder)
     if card["name"] != name:
         raise InputError(f"{folder}: holds the model {card['name']!r}, not {name!r}.")
-    try:
-        TypeAdapter(_NetworkCard).validate_python(card)
-    except ValidationError as error:
-        entry = error.errors()[0]["loc"][0]
-        raise InputError(f"{folder / CARD}: its entry {entry!r} is damaged.") from None
+    validated(_NetworkCard, card, folder / CARD)
     return card
 
 

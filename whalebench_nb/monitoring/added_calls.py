@@ -15,11 +15,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import TypeAdapter, ValidationError
 from threadpoolctl import threadpool_limits
 
 from .._utils.console import progress
-from .._utils.files import read_json, write_json
+from .._utils.files import read_json, validated, write_json
 from .._utils.locks import locked
 from ..audio.timescale import to_true, whole_band
 from ..errors import InputError, warn
@@ -28,7 +27,7 @@ from ..events.matching import overlapping
 from ..models.base import map_with
 from .review.precision import Estimate
 from .review.store import is_trained_on, month_of, read_review
-from .scan.folder import StoredScan
+from .scan.folder import TRIALS, StoredScan
 from .scan.levels import measure_noise
 from .scan.raw_scores import raw_path
 from .scan.scanned_files import key_of
@@ -38,7 +37,7 @@ from .scanning.model import ModelChoice, load_detector
 
 Array = NDArray[Any]
 FORMAT_VERSION = 1
-FOLDER, RECORD = "added", "added.json"
+FOLDER = "added"
 N_KNOWN = 8  # calls of a class that are cut out
 # The clips last this share of the scanned audio, within limits for the scan and for one trial.
 _SHARE, _LEAST_S, _MOST_A_TRIAL_S, _CLIP_MINUTES = 0.4, 2 * 3600, 2.5 * 3600, 3
@@ -66,14 +65,11 @@ class Trial:
 
 def read_trials(scan: StoredScan) -> dict[str, Trial]:
     """Return the stored trials, by the key of their class and their month's audio."""
-    if not (path := scan.path / RECORD).exists():
+    if not (path := scan.path / TRIALS).exists():
         return {}
     advice = "Delete it, and `rates` measures the probability of detection again."
     record = read_json(path, version=FORMAT_VERSION, keys=("trials",), advice=advice)
-    try:
-        return dict(TypeAdapter(dict[str, Trial]).validate_python(record["trials"]))
-    except ValidationError:
-        raise InputError(f"{path}: damaged. {advice}") from None
+    return validated(dict[str, Trial], record["trials"], path, advice)
 
 
 def class_bands(scan: StoredScan, calls: pd.DataFrame) -> dict[str, tuple[float, float]]:
@@ -139,8 +135,7 @@ def measure(
         trials = {
             k: one for k, one in kept.items() if k in months or one.label not in renewed
         } | new
-        content = {"trials": {key: vars(trial) for key, trial in trials.items()}}
-        write_json(scan.path / RECORD, content, version=FORMAT_VERSION)
+        write_json(scan.path / TRIALS, {"trials": trials}, version=FORMAT_VERSION)
         used = {_path(scan, trial.key) for trial in trials.values()}
         for path in set((scan.path / FOLDER).rglob("*.npz")) - used:
             path.unlink()

@@ -44,6 +44,7 @@ _RAVEN = {
     "peak_hz": "Peak Freq (Hz)",
     "interval_s": "Interval (s)",
 }
+Written = tuple[pd.DataFrame, list[str]]  # the calls that were written, and what was left out
 _BY_FILE = {"raven": ".Table.1.selections.txt", "audacity": ".labels.txt"}
 
 
@@ -113,7 +114,7 @@ def publish(draft: Path, scan: StoredScan, rules: Rules, about: Mapping[str, Any
         "notice": scan.notice,
         "model": scan.model_name,
         "fingerprint": scan.model["fingerprint"],
-        "rules": {name: vars(rule) for name, rule in rules.items()},
+        "rules": rules,
         "level_units": _level_units(scan),
         **about,
         "files": unedited | new,
@@ -169,9 +170,7 @@ def as_iso(times: pd.Series, unit: Literal["ms", "us"] = "ms") -> Any:
     return pd.Series(np.char.add(text, "+00:00"), times.index, object).where(times.notna(), "")
 
 
-def _by_file(
-    scan: StoredScan, calls: pd.DataFrame, folder: Path, form: str
-) -> tuple[pd.DataFrame, list[str]]:
+def _by_file(scan: StoredScan, calls: pd.DataFrame, folder: Path, form: str) -> Written:
     """Write a table for each scanned file, under a name that no other has."""
 
     def place(entry: ScannedFile) -> PurePosixPath:
@@ -183,7 +182,7 @@ def _by_file(
     places = {number: place(entry) for number, entry in enumerate(scan.files) if entry.raw}
     stems = Counter(str(name.parent / stem_of(name.name)).casefold() for name in places.values())
     rows, failures = calls.groupby("number").indices, []
-    table = _for_raven(scan, calls) if form == "raven" else calls
+    table = for_raven(scan, calls) if form == "raven" else calls
     write = (
         partial(write_selections, extra=_RAVEN, decimals=6) if form == "raven" else write_audacity
     )
@@ -202,37 +201,30 @@ def _by_file(
     return calls, failures
 
 
-def _for_raven(scan: StoredScan, calls: pd.DataFrame) -> pd.DataFrame:
+def for_raven(scan: StoredScan, calls: pd.DataFrame, *, combined: bool = False) -> pd.DataFrame:
+    """Add the columns by which Raven finds the audio.
+
+    A `combined` table is timed along the sequence of all files, the silent ones too.
+    """
     units = {name: unit.replace("µ", "u") for name, unit in _level_units(scan).items()}
+    before_s = np.cumsum([0, *(entry.duration_s for entry in scan.files)])[calls["number"]]
     return calls.assign(
         path=[scan.files[number].path for number in calls["number"]],
         name=[file.rpartition("/")[2] for file in calls["file"]],
         offset_s=calls["start_s"],
         detector=scan.model_name,
         level_unit=calls["deployment"].map(units),
+        **{edge: calls[edge] + combined * before_s for edge in ("start_s", "end_s")},
     )
 
 
-def write_raven_combined(
-    scan: StoredScan, calls: pd.DataFrame, path: Path, more: Mapping[str, str] | None = None
-) -> None:
-    """Time the calls along the sequence of all files, the silent ones too, as Raven does."""
-    before_s = np.cumsum([0, *(entry.duration_s for entry in scan.files)])
-    table = _for_raven(scan, calls)
-    table[["start_s", "end_s"]] += before_s[calls["number"].to_numpy(), None]
-    write_selections(path, table, extra={**_RAVEN, **(more or {})}, decimals=6)
-
-
-def _combined(
-    scan: StoredScan, calls: pd.DataFrame, folder: Path
-) -> tuple[pd.DataFrame, list[str]]:
-    write_raven_combined(scan, calls, folder / "detections.selections.txt")
+def _combined(scan: StoredScan, calls: pd.DataFrame, folder: Path) -> Written:
+    table = for_raven(scan, calls, combined=True)
+    write_selections(folder / "detections.selections.txt", table, extra=_RAVEN, decimals=6)
     return calls, []
 
 
-def _biodcase(
-    scan: StoredScan, calls: pd.DataFrame, folder: Path
-) -> tuple[pd.DataFrame, list[str]]:
+def _biodcase(scan: StoredScan, calls: pd.DataFrame, folder: Path) -> Written:
     undated, failures = calls["start_utc"].isna(), []
     if undated.any():
         what = (
@@ -272,8 +264,7 @@ def _submitted(deployment: str, file: str) -> tuple[str, str]:
     return next(filter(site_year_of, folders), deployment), name
 
 
-# Each writes into a folder, and returns the calls that it wrote and what it had to leave out.
-_WRITERS: dict[str, Callable[[StoredScan, pd.DataFrame, Path], tuple[pd.DataFrame, list[str]]]] = {
+_WRITERS: dict[str, Callable[[StoredScan, pd.DataFrame, Path], Written]] = {
     "raven": partial(_by_file, form="raven"),
     "raven-combined": _combined,
     "audacity": partial(_by_file, form="audacity"),

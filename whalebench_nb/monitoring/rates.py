@@ -50,6 +50,11 @@ NOTES = {
 }
 
 
+def notes_in(table: pd.DataFrame) -> dict[str, str]:
+    """Return the notes that a table of rates has, each with its explanation."""
+    return {key: why for key, why in NOTES.items() if table["note"].str.contains(key).any()}
+
+
 @dataclass(frozen=True)
 class Evidence:
     """What the rates rest on, but for the verdicts.

@@ -15,7 +15,7 @@ from ..audio.timescale import to_true
 from ..events.calls import CallRule
 from . import pages
 from .pages import SUNSET_DEGREES, by_date_and_hour, coloured, image_url, round_ticks, sun_elevation
-from .rates import LITTLE_EFFORT, NOTES, STEPS, Rates
+from .rates import LITTLE_EFFORT, STEPS, Rates, notes_in
 from .review.precision import precision_by_step, thresholds_for
 from .scan.folder import StoredScan
 from .scan.levels import MEASUREMENTS, MINUTE_S
@@ -74,9 +74,7 @@ def write_report(
             "unsure": judged["verdict"].eq("?").sum(),
             "not_random": (judged["verdict"].isin(["y", "n"]) & ~judged["is_random"]).sum(),
         },
-        notes={
-            key: why for key, why in NOTES.items() if rates.table["note"].str.contains(key).any()
-        },
+        notes=notes_in(rates.table),
         is_measured=calls["level_db"].notna().any(),
         deployments=[_deployment(scan, calls, rates, name, shown, part) for name in drawn],
         samples=dict(_samples(scan, calls, shown[:_MOST_CLASSES], part)),

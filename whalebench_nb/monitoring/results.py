@@ -23,7 +23,7 @@ from ..audio.reading import ReadingOptions
 from ..errors import InputError, warn
 from .export import Export, as_iso, drafting, last_export, publish, unedited_files
 from .scan.deployments import Site
-from .scan.folder import COLUMNS, DAILY, DETECTIONS, HOURLY, REPORT, StoredScan, open_scan
+from .scan.folder import COLUMNS, DAILY, DETECTIONS, HOURLY, REPORT, TRIALS, StoredScan, open_scan
 from .scan.levels import MEASUREMENTS
 from .scan.raw_scores import raw_path
 from .scan.rules import CURRENT, EXPORTED, Rules, Threshold, write_rules
@@ -207,7 +207,7 @@ def detect(
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "found") if out is None else Path(out)
         paths = _paths(audio, model, Path(scratch), out)
-        scan, _ = update_scan(paths, model, folder, reading, site=site)
+        scan, _ = update_scan(paths, model, folder, reading, site)
         for message in scan.failures:
             warn(message)
         if scan.notice:
@@ -233,7 +233,7 @@ def _paths(audio: Audio, model: ModelChoice, scratch: Path, out: object) -> list
 
 def measure_new_months(scan: StoredScan, model: ModelChoice, module: str | None = None) -> None:
     """Keep the probability of detection up to date, once a scan has it and its files change."""
-    added = scan.path / "added.json"
+    added = scan.path / TRIALS
     scores = (raw_path(scan.path, entry.raw) for entry in scan.files if entry.raw)
     if added.exists() and max(path.stat().st_mtime for path in scores) > added.stat().st_mtime:
         from .added_calls import measure

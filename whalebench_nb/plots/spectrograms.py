@@ -44,21 +44,21 @@ def draw_spectrogram(
     ax.set(xlim=(start_s, end_s), facecolor="black")
 
 
-def draw_box(ax: Any, call: Any, colour: Any) -> None:
-    """Draw the box of a call, with a white edge that shows on a dark background."""
-    size = (call.end_s - call.start_s, call.high_hz - call.low_hz)
-    for edge, width in (("white", 2.6), (colour, 1.4)):
-        ax.add_patch(Rectangle((call.start_s, call.low_hz), *size, fill=False, ec=edge, lw=width))
+def draw_annotations(
+    ax: Any, calls: pd.DataFrame, rate: int = SAMPLE_RATE, *, colour: Any = None
+) -> None:
+    """Draw the box of each call that is in view. A call with no band spans all frequencies.
 
-
-def draw_annotations(ax: Any, calls: pd.DataFrame, rate: int = SAMPLE_RATE) -> None:
-    """Draw the box of each call that is in view. A call with no band spans all frequencies."""
+    A box of a `colour` gets a white edge, so that it shows on the dark background.
+    """
+    edges = [("cyan", 1)] if colour is None else [("white", 2.6), (colour, 1.4)]
     first_s, last_s = ax.get_xlim()
     shown = calls[(calls["end_s"] > first_s) & (calls["start_s"] < last_s)]
     whole_band = {"low_hz": 0, "high_hz": rate / 2}
     for call in shown[shown["label"] != EXCLUDED].fillna(whole_band).itertuples():
         size = (call.end_s - call.start_s, call.high_hz - call.low_hz)
-        ax.add_patch(Rectangle((call.start_s, call.low_hz), *size, fill=False, ec="cyan", lw=1))
+        for ec, lw in edges:
+            ax.add_patch(Rectangle((call.start_s, call.low_hz), *size, fill=False, ec=ec, lw=lw))
 
 
 def _start_around(example: Example, length_s: float) -> float:
@@ -226,14 +226,9 @@ def frame_scores(
         draw_spectrogram(above, samples, start_s, end_s, rate)
         for number, name in enumerate(classes):
             colour = PALETTE[number % 7]
-            below.plot(
-                middles_s[shown],
-                scores.values[shown, number],
-                c=colour,
-                label=class_label(name, 60),
-            )
-            for call in calls[calls["label"] == name].itertuples():
-                draw_box(above, call, colour)
+            values = scores.values[shown, number]
+            below.plot(middles_s[shown], values, c=colour, label=class_label(name, 60))
+            draw_annotations(above, calls[calls["label"] == name], rate, colour=colour)
         above.set(ylabel="Frequency (Hz)")
         below.set(xlabel="Time (s)", ylabel="Score", xlim=(start_s, end_s))
         fig.legend(loc="outside upper left", frameon=False, labelspacing=0.3)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from itertools import count as counting
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from ..._utils.staging import atomic
 from ...annotations.raven import write_selections
 from ...errors import InputError, check_seed, option, warn
 from ...events.calls import CallRule
+from ..export import for_raven
 from ..pages import detection_media, playing_speed, render
 from ..scan.folder import StoredScan, open_scan
 from ..scan.rules import Threshold
@@ -120,15 +121,7 @@ def draw_sample(calls: pd.DataFrame, count: int, seed: int) -> pd.DataFrame:
 def _write_table(
     scan: StoredScan, rules: Mapping[str, CallRule], calls: pd.DataFrame, path: Path
 ) -> None:
-    """Time the detections along the sequence of all files, as Raven does."""
-    lengths_s = np.array([file.duration_s if file.raw else 0 for file in scan.files])
-    before_s = (lengths_s.cumsum() - lengths_s)[calls["number"]]
-    rows = calls.assign(
-        start_s=calls["start_s"] + before_s,
-        end_s=calls["end_s"] + before_s,
-        path=[scan.files[number].path for number in calls["number"]],
-        name=[PurePosixPath(file).name for file in calls["file"]],
-        offset_s=calls["start_s"],
+    rows = for_raven(scan, calls, combined=True).assign(
         scan=str(scan.path.resolve()),
         model=model_key(scan),
         rule=[rule_to_text(rules[label]) for label in calls["label"]],

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from ..._utils.console import progress
-from ..._utils.files import plain, read_json, write_json
+from ..._utils.files import plain, read_json, validated, write_json
 from ..._utils.staging import atomic
 from ...audio.problems import some_of
 from ...datasets.detections import read_annotations
@@ -136,12 +136,7 @@ def _write_clip(scan: StoredScan, span: Span, folder: Path) -> Clip:
 
 def read_clips(folder: Path) -> Clips:
     """Read the `spans.json` of a folder of clips."""
-    try:
-        return TypeAdapter(Clips).validate_python(
-            read_json(folder / RECORD, version=FORMAT_VERSION)
-        )
-    except ValidationError:
-        raise InputError(f"{folder / RECORD}: damaged, as it lists no spans.") from None
+    return validated(Clips, read_json(folder / RECORD, version=FORMAT_VERSION), folder / RECORD)
 
 
 def read_spans(folder: Path, label_column: str | None = None) -> list[Span]:

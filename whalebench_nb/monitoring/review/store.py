@@ -215,8 +215,7 @@ def adding_to_review(scan: StoredScan) -> Iterator[Review]:
     """Yield a scan's review, and store it afterwards. Two judges wait for each other."""
     with locked(scan.path, wait=True, waiting=f"Waiting for another run in {scan.path}."):
         yield (review := read_review(scan))
-        content = TypeAdapter(Review).dump_python(review)
-        write_json(scan.path / RECORD, content, version=FORMAT_VERSION)
+        write_json(scan.path / RECORD, vars(review), version=FORMAT_VERSION)
 
 
 def _from_format_1(record: dict[str, Any], scan: StoredScan) -> dict[str, Any]:

@@ -36,7 +36,7 @@ from .timeline import Timeline, count_presence
 
 # Version 2 added the model's `rate`. Since version 3, folders that are dates are no deployments.
 FORMAT_VERSION = 3
-RECORD = "run.json"
+RECORD, TRIALS = "run.json", "added.json"
 RECORD_COPY = f"{FOLDER}/{RECORD}"
 DETECTIONS, HOURLY, DAILY, REPORT = RESULTS = (
     "detections.csv", "presence.csv", "presence-daily.csv", "report.html",
@@ -395,7 +395,7 @@ class StoredScan:
             "channel": self.channel,
             "versions": library_versions(),
             "unread": self.unread,
-            "sites": {name: vars(site) for name, site in self.sites.items() if site != Site()},
+            "sites": {name: site for name, site in self.sites.items() if site != Site()},
             "files": [entry.as_stored() for entry in self.files],
         }
         write_json(self.path / RECORD, content, version=FORMAT_VERSION)

@@ -56,10 +56,8 @@ def choose_rules(
 
 def write_rules(path: Path, model: Mapping[str, Any], rules: Rules, **more: Any) -> None:
     """Write rules with the fingerprint of the model that they are for."""
-    content = {name: vars(rule) for name, rule in rules.items()}
-    write_json(
-        path, {"model": model["fingerprint"], **more, "rules": content}, version=FORMAT_VERSION
-    )
+    content = {"model": model["fingerprint"], **more, "rules": rules}
+    write_json(path, content, version=FORMAT_VERSION)
 
 
 def _current(folder: Path, model: Mapping[str, Any]) -> dict[str, CallRule]:

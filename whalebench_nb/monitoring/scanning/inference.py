@@ -9,7 +9,7 @@ import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from itertools import groupby
@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 from ..._utils.cluster import Workers
 from ..._utils.console import progress
+from ..._utils.files import plain
 from ..._utils.parallel import prefetch
 from ...audio.reading import AudioStream, probe_audio, read_spans
 from ...audio.timescale import rate_of, to_slowed, to_true
@@ -241,7 +242,7 @@ def scan_file(
             "channels": info.channels,
             "duration_s": info.frames / info.rate,
             "stretches": [[part.offset_s, part.start_utc.isoformat()] for part in info.stretches],
-            "problems": list(map(asdict, info.problems)),
+            "problems": plain(info.problems),
             "sound": digest.hexdigest()[:24],
             "dead": info.dead,
             "clipped": info.clipped,

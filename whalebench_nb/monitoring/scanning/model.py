@@ -10,11 +10,10 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ... import models
 from ..._utils.cache import file_hash
 from ..._utils.console import say
 from ..._utils.files import plain
@@ -24,13 +23,12 @@ from ...audio.timescale import rate_of, to_true
 from ...errors import InputError, option
 from ...events.calls import CallRule
 from ...models.base import Model, check_thresholds, optional_dict
-from ...models.folder import CARD, CHECKSUM, STARTER, model_folder, read_rate
+from ...models.folder import CARD, CHECKSUM, SHIPPED, STARTER, model_folder, read_rate
 from ...windows import SAMPLE_RATE
 from ..scan.folder import StoredScan
 
 ModelChoice = str | os.PathLike[str] | Model | None
 MOST_CLASSES = 100
-_SHIPPED = Path(models.__file__).parent
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ def open_detector(model: ModelChoice, module: str | None = None) -> Detector:
         "simulated": is_simulated(trained_on.get("blocks", ())),
         "classes": list(fitted.classes),
         "bands": trained_on.get("bands", {}),
-        "rules": {name: asdict(rule) for name, rule in rules_of(fitted).items()},
+        "rules": rules_of(fitted),
     }
     if rate_of(fitted) != SAMPLE_RATE:
         record["rate"] = rate_of(fitted)
@@ -86,7 +84,7 @@ def model_of_scan(scan: StoredScan, given: ModelChoice = None) -> ModelChoice:
         if scan.model_folder.is_dir() and fingerprint_of(scan.model_folder) == fingerprint:
             return scan.model_folder
         if name := starter_name(fingerprint):
-            return _SHIPPED / name
+            return SHIPPED / name
     if given is None:
         raise InputError(
             f"{scan.path}: has no copy of its model, {scan.model_name}. "
@@ -119,9 +117,8 @@ def keep_copy(scan: StoredScan, model: ModelChoice) -> None:
         if not isinstance(model, str | os.PathLike):
             return model.save(temporary)
         for path in _files_of(folder := model_folder(model)):
-            (target := temporary / path.relative_to(folder)).parent.mkdir(
-                parents=True, exist_ok=True
-            )
+            target = temporary / path.relative_to(folder)
+            target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, target)
 
 
@@ -149,7 +146,7 @@ def load_choice(scan: StoredScan, model: ModelChoice, module: str | None) -> Mod
 
 def starter_name(fingerprint: str | None) -> str | None:
     """Return the name of the starter that has this fingerprint, if the package has one."""
-    cards = sorted(_SHIPPED.glob(f"{STARTER}*/{CARD}"), key=lambda card: card.parent.name)
+    cards = sorted(SHIPPED.glob(f"{STARTER}*/{CARD}"), key=lambda card: card.parent.name)
     return next(
         (card.parent.name for card in cards if fingerprint_of(card.parent) == fingerprint), None
     )

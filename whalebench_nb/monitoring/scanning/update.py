@@ -35,10 +35,10 @@ def update_scan(
     model: ModelChoice,
     folder: Path,
     reading: ReadingOptions,
+    site: Site = Site(),  # noqa: B008 (it is frozen)
     *,
     module: str | None = None,
     cluster: Cluster | None = None,
-    site: Site = Site(),  # noqa: B008 (it is frozen)
 ) -> tuple[StoredScan, int]:
     """Add the audio in `paths` to `folder`. Return the scan, and how many files were scanned."""
     inputs, unread, others = find_inputs(paths)
