@@ -20,7 +20,7 @@ from whalebench_nb import Run
 from whalebench_nb._utils.cache import file_hash
 from whalebench_nb.benchmark.fold import RECORD, SCORES
 from whalebench_nb.benchmark.notebook import TEMPLATE
-from whalebench_nb.datasets.library.download import TERMS
+from whalebench_nb.datasets.download import TERMS
 
 from notebooks import code_of, read, tagged, take_outputs, without
 from repository import FOLDER, Repository

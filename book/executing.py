@@ -15,7 +15,7 @@ import nbformat
 import psutil
 
 import whalebench_nb as wb
-from whalebench_nb._utils.staging import atomic
+from whalebench_nb._utils.files import atomic
 from whalebench_nb.benchmark.notebook import execute, own_kernel
 
 from notebooks import code_of, read

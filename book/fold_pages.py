@@ -8,9 +8,8 @@ from typing import Any
 
 import whalebench_nb as wb
 from whalebench_nb._utils.cache import file_hash
-from whalebench_nb._utils.provenance import library_versions
+from whalebench_nb._utils.provenance import describe_code, library_versions
 from whalebench_nb.benchmark.fold import NOTEBOOK, SCORES, fold_folder, is_finished
-from whalebench_nb.benchmark.model_code import describe_code
 from whalebench_nb.benchmark.notebook import TEMPLATE
 from whalebench_nb.simulation.writing import DEFAULT_NAME
 

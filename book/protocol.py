@@ -15,13 +15,12 @@ from pathlib import Path
 from typing import cast
 
 import whalebench_nb as wb
-from whalebench_nb._utils.staging import atomic
+from whalebench_nb._utils.files import atomic
 from whalebench_nb.benchmark.fold import NOTEBOOK, RECORD, fold_folder, is_finished, read_fold
 from whalebench_nb.benchmark.results import write_results
-from whalebench_nb.chapters.stored_results import SIMULATED, STANDARD, stored_run
+from whalebench_nb.chapters.runs import SIMULATED, STANDARD, stored_run
 from whalebench_nb.cli.command import SOME_FAILED
-from whalebench_nb.datasets.library.download import library_url
-from whalebench_nb.datasets.library.sample import find_site_years, remote_archive
+from whalebench_nb.datasets.download import find_site_years, library_url, remote_archive
 from whalebench_nb.models.folder import CARD
 from whalebench_nb.models.network import Network
 from whalebench_nb.training import WindowRecipe

@@ -11,7 +11,7 @@ import whalebench_nb as wb
 from whalebench_nb.events.calls import Boxes
 from whalebench_nb.events.matching import greedy_matching, overlapping
 from whalebench_nb.labels import class_of
-from whalebench_nb.models.fcn.frames import FRAME_S
+from whalebench_nb.models.fcn.front_end import FRAME_S
 from whalebench_nb.models.fcn.model import FCN
 
 HOURS = 20

@@ -1,4 +1,4 @@
-"""Writes stored results into `data/results`, from where `stored_results` reads them."""
+"""Writes stored results into `data/results`, from where `chapters.read_result` reads them."""
 
 import subprocess
 
@@ -8,7 +8,7 @@ from whalebench_nb._utils.files import write_json
 from whalebench_nb._utils.provenance import hardware, library_versions
 from whalebench_nb.benchmark.fold import RECORD, SCORES, columns_of, fold_folder
 from whalebench_nb.benchmark.results import Run
-from whalebench_nb.chapters.stored_results import FOLDER, FORMAT_VERSION, ORIGIN
+from whalebench_nb.chapters.runs import FOLDER, FORMAT_VERSION, ORIGIN
 from whalebench_nb.errors import InputError
 from whalebench_nb.published import DATA
 

@@ -12,7 +12,7 @@ import nbformat
 import pandas as pd
 
 import whalebench_nb as wb
-from whalebench_nb.chapters.stored_results import STANDARD, stored_run
+from whalebench_nb.chapters.runs import STANDARD, stored_run
 from whalebench_nb.chapters.studies import (
     ablation_study,
     recall_by_snr,

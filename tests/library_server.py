@@ -19,7 +19,7 @@ from pathlib import Path
 from unittest import mock
 
 import whalebench_nb as wb
-from whalebench_nb.datasets.library import download
+from whalebench_nb.datasets import download
 
 from layouts import write_biodcase
 

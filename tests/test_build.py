@@ -11,7 +11,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 import whalebench_nb as wb
 from whalebench_nb.benchmark.notebook import TEMPLATE
-from whalebench_nb.chapters.stored_results import FOLDER
+from whalebench_nb.chapters.runs import FOLDER
 
 import build
 import executing

@@ -11,7 +11,7 @@ from nbformat.v4 import new_output
 
 import whalebench_nb as wb
 from whalebench_nb.benchmark.notebook import TEMPLATE
-from whalebench_nb.chapters.stored_results import stored_run
+from whalebench_nb.chapters.runs import stored_run
 
 import colab
 from notebooks import code_cells, tagged, without

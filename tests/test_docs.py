@@ -9,7 +9,7 @@ import pytest
 
 import whalebench_nb as wb
 from whalebench_nb.benchmark.notebook import TEMPLATE
-from whalebench_nb.chapters.stored_results import read_result
+from whalebench_nb.chapters.runs import read_result
 
 from support import table_of
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import whalebench_nb as wb
-from whalebench_nb._utils.staging import atomic
+from whalebench_nb._utils.files import atomic
 
 
 def modules_after(code):

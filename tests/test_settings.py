@@ -16,6 +16,7 @@ import whalebench_nb as wb
 from whalebench_nb._utils.provenance import hardware
 from whalebench_nb.benchmark.scoring import predict_windows
 from whalebench_nb.chapters.studies import single_call_study
+from whalebench_nb.cli.reviewing import describe_training
 from whalebench_nb.events.matching import overlapping
 
 from support import Listener, ToneDetector, short_cnn, write_recording, write_tone_data

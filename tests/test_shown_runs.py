@@ -8,7 +8,7 @@ import pytest
 import whalebench_nb as wb
 from whalebench_nb.benchmark.notebook import execute
 from whalebench_nb.chapters import runs
-from whalebench_nb.chapters.stored_results import FOLDER, STANDARD, stored_run
+from whalebench_nb.chapters.runs import FOLDER, STANDARD, stored_run
 
 TONES = "support:ToneDetector"
 

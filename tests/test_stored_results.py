@@ -2,7 +2,7 @@ import pytest
 
 import whalebench_nb as wb
 from whalebench_nb.benchmark.fold import columns_of
-from whalebench_nb.chapters.stored_results import (
+from whalebench_nb.chapters.runs import (
     read_result,
     stored_run,
 )

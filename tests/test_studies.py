@@ -3,7 +3,7 @@ import pytest
 
 import whalebench_nb as wb
 from whalebench_nb.chapters import studies
-from whalebench_nb.chapters.stored_results import stored_run
+from whalebench_nb.chapters.runs import stored_run
 from whalebench_nb.chapters.studies import recall_by_snr, single_call_study
 
 from support import ToneDetector, table_of

@@ -4,14 +4,14 @@ from .audio.reading import read_audio
 from .audio.recording import Recording
 from .benchmark.comparison import compare, mean_interval
 from .benchmark.cross_validation import run_fold
-from .benchmark.external import Detections
 from .benchmark.fold import Fold
 from .benchmark.imbalance import imbalance_study, window_counts
 from .benchmark.results import Run, load_run
-from .datasets.dataset import Dataset
+from .benchmark.scoring import Detections
 from .datasets.detections import read_annotations
+from .datasets.download import library_sample
 from .datasets.examples import example_calls
-from .datasets.library.sample import library_sample
+from .datasets.folders import Dataset
 from .datasets.plan import open_data
 from .errors import InputError, InputWarning
 from .events.metrics import event_scores
@@ -24,8 +24,8 @@ from .models.registry import load_model, make_model
 from .monitoring.results import Scan, detect, load_scan
 from .monitoring.review.sample import export_sample
 from .monitoring.review.spans import export_spans
-from .monitoring.review.train import train
 from .monitoring.reviewing import review
+from .monitoring.train import train
 from .simulation.writing import simulate
 
 __all__ = [

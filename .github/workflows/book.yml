@@ -52,7 +52,7 @@ jobs:
         uses: actions/cache/restore@v5
         with:
           path: runs/cache/library
-          key: library-110h-${{ hashFiles('whalebench_nb/datasets/library/sample.py') }}-${{ vars.WHALEBENCH_LIBRARY_URL }}
+          key: library-110h-${{ hashFiles('whalebench_nb/datasets/download.py') }}-${{ vars.WHALEBENCH_LIBRARY_URL }}
       - run: make book LIBRARY_HOURS=110 MODELS="cnn animal-spot koogu" PROFILE=standard
       # A cache entry cannot be changed later, so only a complete sample is saved.
       - if: ${{ !cancelled() && steps.sample.outputs.cache-hit != 'true' && hashFiles('runs/cache/library/*/*/download.json') != '' }}

@@ -145,7 +145,7 @@ jobs:
       - uses: actions/cache/restore@v5
         with:
           path: runs/cache/library
-          key: library-110h-${{ hashFiles('whalebench_nb/datasets/library/sample.py') }}-${{ vars.WHALEBENCH_LIBRARY_URL }}
+          key: library-110h-${{ hashFiles('whalebench_nb/datasets/download.py') }}-${{ vars.WHALEBENCH_LIBRARY_URL }}
       - id: book
         run: make book RUN=runs/protocol LIBRARY_HOURS=110
       - uses: actions/upload-pages-artifact@v5

@@ -4,7 +4,7 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
 import whalebench_nb as wb
-from whalebench_nb.benchmark.model_code import describe_code
+from whalebench_nb._utils.provenance import describe_code
 
 from support import ToneDetector
 

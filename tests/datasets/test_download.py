@@ -12,7 +12,7 @@ import tenacity
 import whalebench_nb as wb
 from whalebench_nb._version import __version__
 from whalebench_nb.cli import main
-from whalebench_nb.datasets.library import download as library
+from whalebench_nb.datasets import download as library
 
 from layouts import write_biodcase
 from library_server import hurry, serving, zip64

@@ -11,8 +11,8 @@ import pytest
 
 import whalebench_nb as wb
 from whalebench_nb.audio import library
+from whalebench_nb.datasets import download
 from whalebench_nb.datasets.inspection import describe_dataset
-from whalebench_nb.datasets.library import download, sample
 
 from library_server import biodcase_members, hurry, serving, zip64
 from support import ToneDetector, snapshot, write_recording
@@ -98,7 +98,7 @@ def test_the_sample_does_not_depend_on_the_folder_or_the_order_in_the_archive(
 ):
     first = wb.open_data(wb.library_sample(hours=0.2))
     server.content = zip64(dict(reversed(members.items())) | {"__MACOSX/audio/a/._b.wav": b"?"})
-    second = wb.open_data(sample.download_sample(tmp_path / "out", 0.2))
+    second = wb.open_data(download.download_sample(tmp_path / "out", 0.2))
     assert first.fingerprint == second.fingerprint and first.name == "library-0.2h"
 
 
@@ -141,7 +141,7 @@ def test_a_fault_is_explained_and_the_next_command_continues(
 ):
     server.faults = itertools.chain([None] * 8, itertools.repeat(fault))
     with pytest.raises(wb.InputError, match=message):
-        sample.download_sample(tmp_path / "out", 0.2)
+        download.download_sample(tmp_path / "out", 0.2)
     assert wb.open_data(tmp_path / "out").recordings == []
     server.faults, server.requests = iter(()), []
     assert whalebench("download", tmp_path / "out", "--hours", 0.2)[0] == 0
@@ -153,13 +153,13 @@ def test_a_fault_is_explained_and_the_next_command_continues(
 def test_an_interrupted_larger_sample_leaves_nothing_in_a_smaller_one(server, tmp_path):
     server.faults = itertools.chain([None] * 30, itertools.repeat(403))
     with pytest.raises(wb.InputError):
-        sample.download_sample(tmp_path / "out", 1)
+        download.download_sample(tmp_path / "out", 1)
     server.faults = iter(())
-    assert len(snapshot(sample.download_sample(tmp_path / "out", 0.2))) == 14 + 3 + 1
+    assert len(snapshot(download.download_sample(tmp_path / "out", 0.2))) == 14 + 3 + 1
 
 
 def test_a_folder_with_other_contents_is_left_alone(server, whalebench, tmp_path):
-    before = snapshot(out := sample.download_sample(tmp_path / "out", 0.2))
+    before = snapshot(out := download.download_sample(tmp_path / "out", 0.2))
     status, _, errors = whalebench("download", out, "--hours", 0.3)
     assert status == 2 and "holds a 0.2-hour sample" in errors
     status, _, errors = whalebench("download", out, "--md5", server.md5)
@@ -210,8 +210,8 @@ def test_110_hours_of_the_librarys_shape_take_the_same_share_of_every_site_year(
         for path in [*audio, f"train/annotations/{name}.csv"]:
             members.append(member := zipfile.ZipInfo(path))
             member.file_size = round(row["hours"] * 3600 / row["files"]) * 1000
-    sites = sample.find_site_years(SimpleNamespace(infolist=lambda: members), "archive")
-    chosen = sample.choose_files(dict.fromkeys(sites, 1 / 1000), 110)
+    sites = download.find_site_years(SimpleNamespace(infolist=lambda: members), "archive")
+    chosen = download.choose_files(dict.fromkeys(sites, 1 / 1000), 110)
     hours = np.array([sum(one.file_size for one in chosen[site]) / 3.6e6 for site in sites])
     assert hours.sum() == pytest.approx(110, abs=0.05)
     assert hours == pytest.approx(contents["hours"] * 110 / contents["hours"].sum(), abs=0.6)

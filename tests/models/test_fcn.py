@@ -18,7 +18,7 @@ from whalebench_nb.models.fcn.examples import (
 )
 from whalebench_nb.models.fcn.front_end import FrontEnd
 from whalebench_nb.models.fcn.layers import Dilated, RunningMaximum, bin_weights
-from whalebench_nb.models.fcn.thresholds import window_thresholds
+from whalebench_nb.models.fcn.model import window_thresholds
 from whalebench_nb.training import tensorflow
 
 from support import short_fcn, table_of, write_recording

@@ -4,8 +4,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from whalebench_nb.models.fcn.frames import amplitudes, count_frames
-from whalebench_nb.models.fcn.front_end import LONG, SHORT, SHORT_PCEN, FrontEnd
+from whalebench_nb.models.fcn.front_end import (
+    LONG,
+    SHORT,
+    SHORT_PCEN,
+    FrontEnd,
+    amplitudes,
+    count_frames,
+)
 
 SCALINGS = ["median", "pcen", "flat"]
 

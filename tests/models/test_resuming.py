@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import whalebench_nb as wb
-from whalebench_nb.models import checkpoint
+from whalebench_nb.models import network as checkpoint
 
 from support import ToneDetector, short_cnn, short_fcn
 

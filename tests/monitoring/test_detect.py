@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import whalebench_nb as wb
-from whalebench_nb._utils.locks import locked
+from whalebench_nb._utils.files import locked
 from whalebench_nb.monitoring.scanning import inference
 
 from support import Listener, snapshot, write_harp, write_recording

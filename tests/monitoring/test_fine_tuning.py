@@ -9,7 +9,7 @@ import pytest
 import whalebench_nb as wb
 from whalebench_nb.chapters.season import judge_by_truth
 from whalebench_nb.models.fcn.model import _with_bands
-from whalebench_nb.monitoring.review import train as training
+from whalebench_nb.monitoring import train as training
 from whalebench_nb.monitoring.review.spans import read_clips
 
 from support import Listener, short_fcn, write_recording

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 import whalebench_nb as wb
-from whalebench_nb.chapters.stored_results import read_result
+from whalebench_nb.chapters.runs import read_result
 from whalebench_nb.models.folder import model_folder
 from whalebench_nb.monitoring.scanning import inference
 from whalebench_nb.monitoring.scanning.model import open_detector

@@ -12,7 +12,7 @@ from support import write_tone_data
 
 CARRIED = """
 import whalebench_nb as wb
-from whalebench_nb.chapters.stored_results import stored_run
+from whalebench_nb.chapters.runs import stored_run
 
 print(wb.__file__, len(wb.published.site_years()), len(stored_run()[0].scores) > 0)
 """

@@ -16,7 +16,7 @@ import pytest
 from distributed import Client
 
 import whalebench_nb as wb
-from whalebench_nb._utils import cluster as module
+from whalebench_nb._utils import parallel as module
 
 from fold_pages import write_pages
 from support import Listener, results_in, start, wait_for, write_recording

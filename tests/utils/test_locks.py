@@ -4,7 +4,7 @@ import os
 import pytest
 
 import whalebench_nb as wb
-from whalebench_nb._utils.locks import locked
+from whalebench_nb._utils.files import locked
 
 
 def test_a_second_writer_is_refused_until_the_first_has_ended(tmp_path):

@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from .._version import __version__
 from ..errors import InputError
-from .staging import atomic
+from .files import atomic
 
 Array = NDArray[Any]
 LIMIT, DEFAULT_GB = "WHALEBENCH_CACHE_GB", 20

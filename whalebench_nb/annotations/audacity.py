@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from .._utils.staging import atomic
+from .._utils.files import atomic
 from ..errors import InputError
 from .rows import Selections, make_rows
 from .text import HEADER_WITHIN, SEPARATORS, TextTable, mostly, number, split

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._utils.staging import atomic
+from .._utils.files import atomic
 from ..audio.library import call_type_of
 from ..audio.problems import Problem
 from ..audio.reading import ReadingOptions

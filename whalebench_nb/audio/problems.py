@@ -1,6 +1,7 @@
 """Tells which files are audio or tables, and reports the files and rows that cannot be used."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -84,30 +85,18 @@ class Problem:
     failed: bool = True
 
 
-class Unread:
-    """The files of an input that are not read, by their suffix. An archive can have very many.
+def by_suffix(paths: Iterable[Path]) -> str:
+    """Name the first file with each suffix, and count the others.
 
-    >>> unread = Unread()
-    >>> for name in ("a.xml", "b.xml", "c.dat"):
-    ...     unread.add(Path(name))
-    >>> print(unread)
-    a.xml and 1 more like it, c.dat
+    >>> by_suffix(map(Path, ["a.xml", "b.xml", "c.dat"]))
+    'a.xml and 1 more like it, c.dat'
     """
-
-    def __init__(self) -> None:
-        self._by_suffix: dict[str, tuple[str, int]] = {}
-
-    def add(self, path: Path) -> None:
-        """Note one more file."""
-        first, more = self._by_suffix.get(path.suffix.lower(), (path.name, -1))
-        self._by_suffix[path.suffix.lower()] = first, more + 1
-
-    def __bool__(self) -> bool:
-        return bool(self._by_suffix)
-
-    def __str__(self) -> str:
-        kinds = self._by_suffix.values()
-        return some_of(first + f" and {more:,} more like it" * bool(more) for first, more in kinds)
+    kinds = defaultdict(list)
+    for path in paths:
+        kinds[path.suffix.lower()].append(path.name)
+    return some_of(
+        first + f" and {len(more):,} more like it" * bool(more) for first, *more in kinds.values()
+    )
 
 
 def failures_among(problems: Iterable[Problem]) -> list[str]:

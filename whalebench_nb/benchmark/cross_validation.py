@@ -12,24 +12,20 @@ from typing import Any
 
 import pandas as pd
 
-from .._utils.cluster import Cluster
 from .._utils.console import progress
-from .._utils.files import plain, write_json
-from .._utils.locks import locked
-from .._utils.provenance import hardware, library_versions
-from .._utils.staging import atomic, remove_leftovers
+from .._utils.files import atomic, locked, plain, remove_leftovers, write_json
+from .._utils.parallel import Cluster
+from .._utils.provenance import describe_code, hardware, library_versions
 from ..audio.recording import Recording
-from ..datasets.dataset import Dataset
-from ..datasets.library.download import read_receipt
+from ..datasets.download import read_receipt
+from ..datasets.folders import Dataset
 from ..datasets.plan import Data, Plan, as_path, make_plan
 from ..errors import InputError, warn
 from ..labels import ALL_MERGES
-from ..models.base import Model, describe_fit, history_of, map_with, optional_dict
-from ..models.checkpoint import resumable
+from ..models.base import Model, describe_fit, fit_model, history_of, map_with, optional_dict
 from ..models.folder import save_model
+from ..models.network import resumable
 from ..models.registry import check_fitted
-from ..models.slowing import fit_model
-from .external import Detections
 from .fold import (
     ALL_ALIKE,
     FORMAT_VERSION,
@@ -43,10 +39,9 @@ from .fold import (
     own_copy,
     read_fold,
 )
-from .model_code import describe_code
 from .notebook import TEMPLATE, execute
 from .results import Run, check_compatible, load_run, write_results
-from .scoring import evaluate, predict_windows
+from .scoring import Detections, evaluate, predict_windows
 
 
 def run_fold(

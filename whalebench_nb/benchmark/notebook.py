@@ -12,7 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from .._utils.staging import atomic
+from .._utils.files import atomic
 from ..errors import InputError, require_choice
 from .fold import NOTEBOOK
 

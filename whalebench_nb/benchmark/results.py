@@ -8,9 +8,7 @@ from typing import Any, overload
 
 import pandas as pd
 
-from .._utils.locks import locked
-from .._utils.staging import remove_leftovers
-from .._utils.tables import write_csv
+from .._utils.files import locked, remove_leftovers, write_csv
 from .._version import __version__
 from ..audio.library import site_year_of
 from ..errors import InputError, require_choice

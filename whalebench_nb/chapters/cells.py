@@ -17,11 +17,11 @@ from matplotlib.figure import Figure
 from ..benchmark.cross_validation import run_fold
 from ..benchmark.fold import Fold
 from ..benchmark.results import Run, load_run
-from ..datasets.dataset import Dataset
+from ..datasets.folders import Dataset
 from ..datasets.plan import make_plan
 from ..errors import require_choice
 from ..labels import ALL_MERGES
-from .stored_results import StoredResult, describe_origins, stored_origins
+from .runs import StoredResult, describe_origins, stored_origins
 
 CORRECT, WRONG, UNANSWERED = "Correct", "Not right yet", "Not answered yet"
 Value = TypeVar("Value")

@@ -1,23 +1,78 @@
-"""The folds and the audio that a chapter shows, and their download for a notebook in Colab."""
+"""The results and the audio that a chapter shows: the reader's own, stored, or fetched for Colab.
+
+A stored result takes too long, or too scarce data, to compute while the book is built. It is a
+table in `data/results/`, with the command, commit, hardware and data that gave it. Those on the
+simulated site-years also have their folds there, as run folders without weights.
+"""
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from .._utils.cache import cache_folder
-from .._utils.staging import atomic
-from .._utils.tables import write_csv
+from .._utils.files import atomic, read_json, write_csv
 from ..audio.library import site_year_of
 from ..benchmark.cross_validation import run_fold
 from ..benchmark.results import Run, load_run
-from ..datasets.library.sample import library_sample
+from ..datasets.download import library_sample
 from ..datasets.plan import Data, as_path, open_data
 from ..errors import InputError, warn
-from .stored_results import STANDARD, stored_run
+from ..published import DATA
 
+FORMAT_VERSION = 1
+FOLDER = DATA / "results"
+SIMULATED, STANDARD = "simulated", "simulated-standard"  # the quick folds, and the standard ones
+ORIGIN = ("command", "commit", "hardware", "data_fingerprint", "versions")
 Folder = str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class StoredResult:
+    """A table, and where it came from."""
+
+    table: pd.DataFrame
+    origin: dict[str, Any]
+
+    def describe(self) -> str:
+        """Name the command, the commit, the hardware and the data."""
+        origin = self.origin
+        return (
+            f"Command:  {origin['command']}\n"
+            f"Commit:   {origin['commit'][:10]}\n"
+            f"Hardware: {origin['hardware']}\n"
+            f"Data:     fingerprint {origin['data_fingerprint'][:12]}"
+        )
+
+
+def read_result(name: str) -> StoredResult:
+    """Read a stored result."""
+    content = read_json(FOLDER / f"{name}.json", version=FORMAT_VERSION, keys=(*ORIGIN, "rows"))
+    return StoredResult(pd.DataFrame(content["rows"]), {key: content[key] for key in ORIGIN})
+
+
+def stored_run(name: str = SIMULATED) -> Run:
+    """Open stored folds on the simulated site-years."""
+    return load_run(FOLDER / name)
+
+
+def stored_origins(run: Run) -> dict[str, str]:
+    """Return the name of each stored result that has folds in `run`, with the name of its model."""
+    return {
+        f"{fold.folder.parent.parent.name}-{fold.model_name}": fold.model_name
+        for fold in run
+        if fold.folder and fold.folder.is_relative_to(FOLDER)
+    }
+
+
+def describe_origins(run: Run) -> str:
+    """Describe a run, and say where any stored folds in it came from."""
+    stored = stored_origins(run)
+    origins = [f"Stored:   {stored[name]}\n{read_result(name).describe()}" for name in stored]
+    return "\n\n".join([run.describe(), *origins])
 
 
 def given_run(folder: Folder) -> Run:

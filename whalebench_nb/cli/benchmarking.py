@@ -39,10 +39,10 @@ def benchmark(data: Path | None, out: Path, **given: Any) -> Result:
 
     DATA is a folder of blocks. The default is the simulated site-years.
     """
-    from .._utils.cluster import Cluster
+    from .._utils.parallel import Cluster
     from ..audio.problems import failures_among
     from ..benchmark.cross_validation import run_benchmark
-    from ..benchmark.external import from_option
+    from ..benchmark.scoring import from_option
     from ..datasets.detections import label_column_of_truth
     from ..datasets.inspection import list_notes
     from ..datasets.plan import make_plan, open_data

@@ -39,8 +39,7 @@ def download(out: Path, hours: float | None, url: str | None, md5: str | None) -
 
     The library has 5.6 GB, and needs 8.4 GB of disk space.
     """
-    from ..datasets.library import download as library
-    from ..datasets.library.sample import download_sample
+    from ..datasets import download as library
 
     if md5 and not url and library.library_url() == library.URL:
         raise InputError("--md5 goes with --url or WHALEBENCH_LIBRARY_URL.")
@@ -49,7 +48,7 @@ def download(out: Path, hours: float | None, url: str | None, md5: str | None) -
     else:
         if md5:
             say("note: --md5 is not used for a sample. Each file is checked by its own CRC.")
-        download_sample(out, hours, url=url)
+        library.download_sample(out, hours, url=url)
     what = "The library" if hours is None else "The sample of the library"
     text = f"{what} is in {out}. `whalebench inspect` checks it.\n\n{library.TERMS}"
     return Result({"path": out, "terms": library.TERMS}, text)

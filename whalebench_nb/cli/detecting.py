@@ -35,10 +35,10 @@ def detect(
     audio: Sequence[Path], out: Path, model: str | None, module: str | None, **given: Any
 ) -> Result:
     """Scan recordings, and write their raw scores, calls, presence and a report."""
-    from .._utils.cluster import Cluster
+    from .._utils.parallel import Cluster
     from ..audio.reading import ReadingOptions
     from ..monitoring.results import measure_new_months, update_results
-    from ..monitoring.scan.deployments import Site
+    from ..monitoring.scan.recordings import Site
     from ..monitoring.scanning.update import update_scan
 
     site = Site.of(given.pop("sensitivity"), given.pop("position"))

@@ -112,9 +112,8 @@ def train(
     from ..datasets.folders import read_dataset
     from ..models.base import optional_dict
     from ..models.registry import parse_overrides
-    from ..monitoring.review.examples import reviewed_folder
-    from ..monitoring.review.train import check_unused, train
     from ..monitoring.scanning.model import rate_of_choice, rules_of
+    from ..monitoring.train import check_unused, reviewed_folder, train
 
     if data is None and given["verdicts"] is None:
         raise InputError("Name DATA to train on, or a judged sample with --verdicts.")

@@ -26,8 +26,7 @@ from ..audio.reading import ReadingOptions
 from ..errors import InputError, option, warn
 from ..events.matching import is_scored
 from ..labels import EXCLUDED, UNSURE, class_of, classes_in
-from .dataset import Dataset
-from .folders import REVIEWED, FolderReader
+from .folders import REVIEWED, Dataset, FolderReader
 from .index import UNNAMED, RecordingIndex, deployment_key, name_key, stem_key
 from .layouts import Deployment, find_layout, walk_folder, with_suffix
 from .placing import (

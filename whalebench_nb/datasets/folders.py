@@ -4,12 +4,15 @@ Only where a table covers a recording does the lack of a call mean Noise. Every 
 is either used or named in a `Problem`.
 """
 
+import hashlib
+import json
 import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -21,15 +24,14 @@ from ..annotations.formats import JUDGED_SAMPLE, is_named_by_raven, read_selecti
 from ..annotations.rows import unify_labels
 from ..annotations.text import NoHeaderError, read_lines
 from ..annotations.tool_layouts import BIODCASE, TOOLS
-from ..audio.problems import Problem, row_problems, some_of, stem_of
+from ..audio.problems import Problem, by_suffix, row_problems, some_of, stem_of
 from ..audio.reading import AudioInfo, ReadingOptions, check_audio, stretches_of
-from ..audio.recording import SIMULATED_PREFIX, Recording, is_simulated
+from ..audio.recording import SIMULATED_PREFIX, Recording, inaudible_calls, is_simulated
 from ..audio.timescale import to_true
 from ..audio.timestamps import Stretch
 from ..errors import InputError, option
 from ..labels import EXCLUDED
-from ..windows import WINDOW, WINDOW_S
-from .dataset import Dataset
+from ..windows import SAMPLE_RATE, WINDOW, WINDOW_S, to_samples
 from .index import RecordingIndex
 from .layouts import Deployment, find_layout, walk_folder
 from .placing import (
@@ -50,6 +52,79 @@ _UNCOVERED = (
     "left out, as no table covers it "
     "(if it holds no calls, list it as reviewed or give it an empty table)"
 )
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The annotated recordings of a data folder, by block, and what was wrong in it.
+
+    Attributes
+    ----------
+    path : Path
+        The data folder.
+    blocks : dict
+        Each block's recordings.
+    problems : list
+        What is not used as it stands: each has a `message`, and is `failed` if data is lost by it.
+    notes : list of str
+        How the folder was understood.
+    unannotated : list of Path
+        The audio that is left out because no table covers it.
+    """
+
+    path: Path
+    blocks: dict[str, list[Recording]] = field(repr=False)
+    problems: list[Problem] = field(repr=False)
+    reading: ReadingOptions = field(repr=False)
+    notes: list[str] = field(repr=False)
+    unannotated: list[Path] = field(repr=False)
+    index: RecordingIndex = field(repr=False)
+    tables_of: dict[str, set[str]] = field(repr=False)  # the tables that annotate each audio file
+
+    @property
+    def recordings(self) -> list[Recording]:
+        """The recordings of all blocks."""
+        return [recording for block in self.blocks.values() for recording in block]
+
+    @property
+    def name(self) -> str:
+        """The folder's name."""
+        return self.path.resolve().name
+
+    @property
+    def simulated(self) -> bool:
+        """Whether any block is simulated."""
+        return is_simulated(self.blocks)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the names, the audio and the calls. Moving the folder leaves it alone.
+
+        Stored runs are resumed by it, so it must stay the same in every release.
+        """
+        digest = hashlib.sha256()
+        for recording in self.recordings:
+            calls = recording.slowed().calls
+            times = (to_samples(calls[name]).tolist() for name in ("start_s", "end_s"))
+            bands = (map("{:.2f}".format, calls[name]) for name in ("low_hz", "high_hz"))
+            boxes = sorted(zip(*times, *bands, calls["call_type"], strict=True))
+            entry = [recording.file, recording.sha256, boxes, *_reading_differences(recording)]
+            digest.update(json.dumps(entry).encode())
+        return digest.hexdigest()
+
+
+def _reading_differences(recording: Recording) -> Iterator[str]:
+    """Yield what sets a recording apart from the same file read plainly, if anything does."""
+    if recording.block != recording.file.partition("/")[0]:
+        yield f"block {recording.block}"
+    if recording.channel != 1:
+        yield f"channel {recording.channel}"
+    if recording.info.recovered:
+        yield "read past its header"
+    if recording.analysis_rate != SAMPLE_RATE:
+        yield f"rate {recording.analysis_rate}"
+    if inaudible_calls(recording).any():
+        yield "some calls inaudible"
 
 
 def read_dataset(
@@ -330,7 +405,7 @@ class FolderReader:
         if tools := [tool.name for tool in TOOLS if tool.name in formats]:
             yield f"Tables were recognised as those of {some_of(tools)}."
         if self.layout.others:
-            yield f"Not audio or annotations, and not read: {self.layout.others}."
+            yield f"Not audio or annotations, and not read: {by_suffix(self.layout.others)}."
         if columns := {each.label_column for each in used.values() if len(each.rows)} - {None}:
             yield f"Labels are from the column {some_of(sorted(map(repr, columns)))}."
         for label, written in rows.groupby("label")["written"].unique().items():

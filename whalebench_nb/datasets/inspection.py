@@ -17,9 +17,8 @@ from ..audio.timestamps import unknown_starts
 from ..errors import InputError, option
 from ..labels import EXCLUDED, UNSURE
 from ..windows import SAMPLE_RATE, WINDOW_S
-from .dataset import Dataset
 from .detections import read_single_table
-from .folders import read_dataset
+from .folders import Dataset, read_dataset
 
 
 def describe(path: Path, reading: ReadingOptions) -> dict[str, Any]:

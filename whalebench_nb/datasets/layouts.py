@@ -19,7 +19,6 @@ from ..audio.problems import (
     TABLE_SUFFIXES,
     TO_CONVERT,
     Problem,
-    Unread,
     is_audio,
     is_sidecar,
     some_of,
@@ -51,7 +50,7 @@ class Layout:
 
     deployments: list[Deployment]
     loose_tables: list[Path]
-    others: Unread
+    others: list[Path]
     problems: list[Problem]
 
 
@@ -122,7 +121,7 @@ def find_layout(root: Path, found: list[Path | Problem], *, as_one: bool = False
             known.audio += site.audio
             known.tables += site.tables
 
-    loose, others = Deployment(root.resolve().name or "data"), Unread()
+    loose, others = Deployment(root.resolve().name or "data"), []
     for file in files:
         (*folders_above, _), suffix = file.relative_to(root).parts, file.suffix.lower()
         is_papers = taken and any(map(_LIBRARY_PAPERS.fullmatch, folders_above))
@@ -132,7 +131,7 @@ def find_layout(root: Path, found: list[Path | Problem], *, as_one: bool = False
             failed = bool(folders_above) or suffix in AUDIO_TO_CONVERT
             problems.append(Problem(f"{file}: {TO_CONVERT[suffix]}", failed))
         elif is_sidecar(file.name) or not (suffix in TABLE_SUFFIXES or is_audio(file)):
-            others.add(file)
+            others.append(file)
         else:
             name = next(iter(folders_above), None)
             site = deployments.setdefault(name, Deployment(name)) if name else loose

@@ -17,8 +17,7 @@ from ..errors import InputError, check_seed, option, require_choice, warn
 from ..labels import INAUDIBLE, check_merge, class_of, classes_in
 from ..models.base import PROFILES, Model, optional_dict
 from ..windows import SAMPLE_RATE, WINDOW_S
-from .dataset import Dataset
-from .folders import read_dataset
+from .folders import Dataset, read_dataset
 from .inspection import list_problems
 
 Data = str | os.PathLike[str] | Dataset | None

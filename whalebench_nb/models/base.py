@@ -1,7 +1,12 @@
-"""The interface of a model, whether it is a window classifier, a frame network or a filter."""
+"""The interface of a model, and how any model is called, at any sampling rate.
+
+A built-in network slows its recordings by itself, and gives true seconds and hertz. A user's model
+is written for 250 Hz, so it gets slowed recordings, and what it gives is in slowed units.
+"""
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,8 +20,9 @@ from numpy.typing import NDArray
 from .._utils.console import progress
 from .._utils.parallel import thread_map
 from ..audio.recording import Recording
-from ..audio.timescale import whole_band
+from ..audio.timescale import rate_of, to_slowed, to_true, whole_band
 from ..errors import InputError
+from ..events.calls import CallRule
 from ..labels import EXCLUDED
 from ..windows import SAMPLE_RATE
 
@@ -78,7 +84,9 @@ class Model(Protocol):
     name: str
     classes: Sequence[str]
     thresholds: Mapping[str, float] | None
-    context_s: float
+
+    @property
+    def context_s(self) -> float: ...
 
     def fit(
         self, recordings: Sequence[Recording], *, classes: Sequence[str], profile: str, seed: int
@@ -193,3 +201,41 @@ def for_each_recording(work: Callable[[int], None], numbers: Iterable[int]) -> N
     random.SystemRandom().shuffle(order)
     for _ in progress(thread_map(work, order), "Features", unit="file", total=len(order)):
         pass
+
+
+def fit_model(model: Model, recordings: Sequence[Recording], **options: Any) -> None:
+    """Call a model's `fit`, and leave the model with the rate of `recordings`."""
+    if _slows_by_itself(model):
+        model.fit(recordings, **options)
+    else:
+        model.fit([recording.slowed() for recording in recordings], **options)
+        set_rate(model, common_rate(recordings))
+
+
+def set_rate(model: Any, rate: int) -> None:
+    """Note a model's rate on it. A model at 250 Hz needs no such attribute."""
+    if rate_of(model) != rate:
+        model.analysis_rate = rate
+
+
+def slowed_scores(model: Model, scores: Scores) -> Scores:
+    """Check the scores that `model` gave, and return them in slowed units."""
+    return to_slowed(_rate_of_units(model)).convert(checked_scores(scores, len(model.classes)))
+
+
+def slowed_context_s(model: Model) -> float:
+    """Return a model's `context_s` in slowed seconds. Without one, all of the audio is context."""
+    return float(to_slowed(_rate_of_units(model)).seconds(getattr(model, "context_s", math.inf)))
+
+
+def true_rule(model: Model, rule: CallRule) -> CallRule:
+    """Convert one of a model's `call_rules` to true seconds."""
+    return rule if _slows_by_itself(model) else to_true(rate_of(model)).convert(rule)
+
+
+def _rate_of_units(model: Model) -> int:
+    return rate_of(model) if _slows_by_itself(model) else SAMPLE_RATE
+
+
+def _slows_by_itself(model: Model) -> bool:
+    return getattr(model, "slows_by_itself", False)

@@ -29,8 +29,8 @@ from ..training import (
 )
 from ..windows import HOP_S, WINDOW, WINDOW_S, cut_windows
 from .base import Scores, common_rate, describe_fit, for_each_recording
-from .checkpoint import Checkpoints, train
-from .network import Network
+from .folder import read_network_card
+from .network import Checkpoints, Network, train
 
 
 class CNN(Network):
@@ -144,7 +144,7 @@ class CNN(Network):
 
     def load(self, folder: Path) -> Self:
         """Restore a saved network, and return it."""
-        card = self._read_card(Path(folder))
+        card = read_network_card(Path(folder), self.name)
         tensorflow()  # so that a failure to import it is not taken for damaged weights
         self.design = card["training"].get("design", {})
         self._restore(Path(folder), card)

@@ -11,8 +11,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from .._utils.cache import file_hash
-from .._utils.files import read_json, validated, write_json
-from .._utils.staging import atomic
+from .._utils.files import atomic, read_json, validated, write_json
 from ..audio.timescale import check_rate, rate_of
 from ..errors import InputError, NewerFormatError
 from ..windows import SAMPLE_RATE

@@ -16,13 +16,12 @@ from pydantic import TypeAdapter, ValidationError
 from ..errors import InputError, option, require_choice
 from ..training import Recipe
 from .animal_spot import AnimalSpot
-from .base import Model
+from .base import Model, set_rate
 from .cnn import CNN
 from .fcn.model import FCN
 from .folder import model_folder, read_card, read_rate
 from .koogu import Koogu
 from .network import Network
-from .slowing import set_rate
 
 BUILT_IN: dict[str, Callable[[], Model]] = {
     "cnn": CNN,

@@ -18,8 +18,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from .._utils.console import progress
-from .._utils.files import read_json, validated, write_json
-from .._utils.locks import locked
+from .._utils.files import locked, read_json, validated, write_json
 from ..audio.timescale import to_true, whole_band
 from ..errors import InputError, warn
 from ..events.calls import CallRule
@@ -30,7 +29,7 @@ from .review.store import is_trained_on, month_of, read_review
 from .scan.folder import TRIALS, StoredScan
 from .scan.levels import measure_noise
 from .scan.raw_scores import raw_path
-from .scan.scanned_files import key_of
+from .scan.recordings import key_of
 from .scan.timeline import to_utc
 from .scanning.inference import scan_clips
 from .scanning.model import ModelChoice, load_detector

@@ -9,13 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .._utils.console import say
-from .._utils.locks import locked
-from .._utils.staging import atomic
-from .._utils.tables import write_csv
+from .._utils.files import atomic, locked, write_csv
 from ..audio.library import inaudible
 from ..audio.problems import some_of
 from ..audio.recording import Recording
-from ..datasets.dataset import Dataset
+from ..datasets.folders import Dataset
 from ..datasets.plan import Data, open_checked
 from ..errors import InputError, warn
 from ..events.calls import Boxes
@@ -23,8 +21,8 @@ from ..events.matching import is_scored, optimal_matching, overlapping, precisio
 from ..events.metrics import MACRO, MICRO, best_of, check_iou, event_confusion
 from ..labels import EXCLUDED, MERGES, UNSURE, class_of, classes_in
 from .scan.folder import StoredScan
+from .scan.recordings import common_prefix_length, content_of
 from .scan.rules import SWEPT, Rules, write_rules
-from .scan.scanned_files import common_prefix_length, content_of
 
 SWEEP_FILES = ["sweep.csv", "sweep.png", SWEPT]
 _STEPS = 100

@@ -15,19 +15,15 @@ import numpy as np
 import pandas as pd
 
 from .._utils.cache import file_hash
-from .._utils.files import read_json, write_json
-from .._utils.locks import locked
-from .._utils.staging import remove_leftovers
-from .._utils.tables import write_csv
+from .._utils.files import locked, read_json, remove_leftovers, write_csv, write_json
 from ..annotations.audacity import write_audacity
 from ..annotations.raven import write_selections
 from ..audio.library import BIODCASE_LABELS, SUBMISSION_LABELS, site_year_of
 from ..audio.problems import some_of, stem_of
 from ..errors import InputError, option, require_choice, warn
-from .scan.deployments import numbered
 from .scan.folder import StoredScan
+from .scan.recordings import ScannedFile, numbered
 from .scan.rules import EXPORTED, Rules
-from .scan.scanned_files import ScannedFile
 
 FORMAT_VERSION = 1
 _DRAFT, _EDITED = ".whalebench-draft", "edited"

@@ -19,7 +19,7 @@ from .rates import LITTLE_EFFORT, STEPS, Rates, notes_in
 from .review.precision import precision_by_step, thresholds_for
 from .scan.folder import StoredScan
 from .scan.levels import MEASUREMENTS, MINUTE_S
-from .scan.scanned_files import key_of
+from .scan.recordings import key_of
 from .scan.timeline import to_utc
 from .scanning.model import starter_name
 

@@ -17,17 +17,16 @@ from numpy.typing import NDArray
 
 from .._utils.cache import file_hash
 from .._utils.console import say
-from .._utils.tables import write_csv
+from .._utils.files import write_csv
 from .._version import __version__
 from ..audio.reading import ReadingOptions
 from ..errors import InputError, warn
 from .export import Export, as_iso, drafting, last_export, publish, unedited_files
-from .scan.deployments import Site
 from .scan.folder import COLUMNS, DAILY, DETECTIONS, HOURLY, REPORT, TRIALS, StoredScan, open_scan
 from .scan.levels import MEASUREMENTS
 from .scan.raw_scores import raw_path
+from .scan.recordings import Site, key_of
 from .scan.rules import CURRENT, EXPORTED, Rules, Threshold, write_rules
-from .scan.scanned_files import key_of
 from .scanning.model import ModelChoice, rate_of_choice
 from .scanning.update import update_scan
 

@@ -5,10 +5,8 @@ from typing import Any
 
 # A module is loaded when one of its figures is first asked for.
 _FIGURES = {
-    ".class_balance": ("imbalance", "window_shares"),
-    ".folds": ("confusion", "learning_curves", "mistakes"),
-    ".over_time": ("timelines",),
-    ".results": ("metrics", "sweep", "tradeoff"),
+    ".folds": ("confusion", "learning_curves", "mistakes", "timelines"),
+    ".results": ("imbalance", "metrics", "sweep", "tradeoff", "window_shares"),
     ".spectrograms": ("frame_scores", "gallery", "model_inputs", "window_labels"),
     "..monitoring.plots": ("date_by_hour", "hours_of_day", "long_term", "rates", "season"),
 }

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
+from ..audio.library import HIGHEST_HZ
 from ..published import site_years
 
-CALL_TYPES = ("A", "B", "Z", "D", "20Hz", "20Plus", "Dswp")
+CALL_TYPES = tuple(HIGHEST_HZ)
 # The real Ross Sea has one call in 100 minutes. That is too few to score a short simulation.
 _MIN_CALLS_PER_HOUR = 60
 

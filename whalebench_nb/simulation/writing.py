@@ -14,9 +14,7 @@ import soundfile
 
 from .._utils.cache import cache_folder
 from .._utils.console import progress
-from .._utils.files import read_json, write_json
-from .._utils.locks import holds_nothing, locked
-from .._utils.staging import atomic
+from .._utils.files import atomic, holds_nothing, locked, read_json, write_json
 from ..annotations.raven import write_selections
 from ..audio.recording import SIMULATED_PREFIX
 from ..errors import InputError, check_seed, option, require_choice

@@ -16,8 +16,7 @@ from ...labels import marks_noise
 from ...training import Batch, pick_validation
 from ...windows import WHOLE_BAND, to_samples
 from ..base import for_each_recording
-from .frames import FRAME_S, count_frames
-from .front_end import apply_gain
+from .front_end import FRAME_S, apply_gain, count_frames
 from .recipe import AnyFrontEnd, Design, FrameRecipe
 
 Array = NDArray[Any]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from ..._utils.parallel import thread_map
-from .frames import Floats
+from .front_end import Floats
 from .recipe import Design
 
 Shapes = dict[str, list[list[tuple[int, ...]]]]

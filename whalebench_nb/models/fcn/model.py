@@ -11,28 +11,35 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
-from scipy import special
+from scipy import ndimage, special
 
 from ..._utils.parallel import thread_map
 from ...audio.recording import Recording
 from ...audio.timescale import to_true
 from ...errors import InputError, option, require_choice
-from ...events.calls import CallRule
+from ...events.calls import DEFAULT_GAP_S, Boxes, CallRule
+from ...events.matching import IOU, greedy_matching, overlapping
 from ...images import check_samples
+from ...labels import label_windows
+from ...metrics import DEFAULT_THRESHOLD, choose_thresholds
 from ...training import reset_keras
 from ...windows import HOP_S, WHOLE_BAND, WINDOW_S
 from ..base import Scores, common_rate, describe_fit
-from ..checkpoint import Checkpoints, train
-from ..network import Network
-from .examples import ConcatenatedFeatures, Crops, concatenate_features, split_segments
-from .frames import FRAME_S, Floats, count_frames
+from ..folder import read_network_card
+from ..network import Checkpoints, Network, train
+from .examples import ConcatenatedFeatures, Crops, concatenate_features, flank_s, split_segments
+from .front_end import FRAME_S, Floats, count_frames
 from .inference import Frames, Weights, at_every_frame
 from .recipe import RECIPES, Design, FrameRecipe
-from .thresholds import call_rules, window_thresholds
 
 _FINE_TUNING = {"learning_rate": 0.25, "epochs": 0.5}  # factors on the recipe
 _CHUNK = 36_000  # frames that pass through the network at once
 _VALIDATION_CROPS = 20
+Array = NDArray[Any]
+_CANDIDATES = special.expit(np.arange(-5, 5.01, 0.25)).round(4)
+_SMOOTHING = 3  # candidates. A few hours of validation give a noisy curve of F1.
+# The longest gap within a call, and the shortest call, as shares of a class's median core.
+_GAP, _SHORTEST = 0.05, 0.35
 
 
 class FCN(Network):
@@ -53,7 +60,7 @@ class FCN(Network):
         start: "FCN | None" = None,
     ) -> None:
         super().__init__()
-        self._set_design(start.design if start else design or Design())
+        self.design: Design = start.design if start else design or Design()
         self.recipes = dict(recipes)
         self._stored_thresholds: dict[str, float] = {}
         self._start = start
@@ -70,6 +77,12 @@ class FCN(Network):
     @network.setter
     def network(self, network: Any) -> None:
         self._network, self._loaded = network, None
+
+    @property
+    def context_s(self) -> float:
+        """How much audio on either side of a frame can change its score."""
+        slowed_s = np.ceil(self.design.receptive_radius * FRAME_S + self.design.front_end.context_s)
+        return float(to_true(self.analysis_rate).seconds(slowed_s))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -121,7 +134,12 @@ class FCN(Network):
 
         require_choice("profile", profile, self.recipes)
         recipe, rng = self._recipe(profile, len(classes)), np.random.default_rng(seed)
-        self._set_rate(common_rate(recordings))
+        self.analysis_rate = rate = common_rate(recordings)
+        if self._start and (start_rate := self._start.analysis_rate) != rate:
+            raise InputError(
+                f"The model to fine-tune works at {start_rate} Hz, and the data is read at {rate} "
+                f"Hz. Give {option('rate', start_rate)}, or train a new model."
+            )
         known_bands = self._start.trained_on.get("bands", {}) if self._start else {}
         if known_bands:
             recordings = [_with_bands(recording, known_bands) for recording in recordings]
@@ -163,9 +181,9 @@ class FCN(Network):
 
     def load(self, folder: Path) -> Self:
         """Restore a saved network, and return it."""
-        card = self._read_card(Path(folder))
+        card = read_network_card(Path(folder), self.name)
         try:
-            self._set_design(TypeAdapter(Design).validate_python(card["settings"]["design"]))
+            self.design = TypeAdapter(Design).validate_python(card["settings"]["design"])
             rules = TypeAdapter(dict[str, CallRule]).validate_python(card["training"]["call_rules"])
             if set(rules) != set(card["classes"]):
                 raise ValueError
@@ -174,30 +192,12 @@ class FCN(Network):
                 f"{folder}: its model.json is damaged, and describes no fcn."
             ) from None
         self._restore(Path(folder), card)
-        self._set_context()
         self._stored_thresholds = dict(self.thresholds or {})
         return self
 
     def _load_weights(self, path: Path, classes: Sequence[str]) -> None:
         weights = Weights.from_file(path, self.design, len(classes))
         self._network, self._loaded, self.classes = None, weights, list(classes)
-
-    def _set_design(self, design: Design) -> None:
-        self.design = design
-        self._set_context()
-
-    def _set_rate(self, rate: int) -> None:
-        if self._start and (start_rate := self._start.analysis_rate) != rate:
-            raise InputError(
-                f"The model to fine-tune works at {start_rate} Hz, and the data is read at {rate} "
-                f"Hz. Give {option('rate', start_rate)}, or train a new model."
-            )
-        self.analysis_rate = rate
-        self._set_context()
-
-    def _set_context(self) -> None:
-        slowed_s = np.ceil(self.design.receptive_radius * FRAME_S + self.design.front_end.context_s)
-        self.context_s = float(to_true(self.analysis_rate).seconds(slowed_s))
 
     def _recipe(self, profile: str, n_classes: int) -> FrameRecipe:
         recipe = self.recipes[profile]
@@ -272,3 +272,62 @@ def _with_bands(recording: Recording, bands: Mapping[str, Sequence[float]]) -> R
     """
     usual = pd.DataFrame(bands, ["low_hz", "high_hz"]).T.reindex(recording.calls["label"])
     return replace(recording, calls=recording.calls.fillna(usual.set_axis(recording.calls.index)))
+
+
+def window_thresholds(
+    values: Array, features: ConcatenatedFeatures, classes: Sequence[str], least_recall: float
+) -> dict[str, float]:
+    """Return each class's threshold for the benchmark's windows, by the rule of all models."""
+    truth = label_windows(features.calls, len(features) * FRAME_S, classes=classes)
+    size, hop = round(WINDOW_S / FRAME_S), round(HOP_S / FRAME_S)
+    maxima = ndimage.maximum_filter1d(np.hstack([values, features.known == 0]), size, axis=0)
+    maxima = maxima[size // 2 :: hop][: len(truth)]
+    is_known = maxima[:, -1] == 0
+    scores = pd.DataFrame(maxima[is_known, :-1], columns=list(classes))
+    return choose_thresholds(truth[is_known], scores, least_recall=least_recall)
+
+
+def call_rules(
+    values: Array,
+    features: ConcatenatedFeatures,
+    classes: Sequence[str],
+    training_calls: pd.DataFrame,
+    flank_share: float,
+) -> tuple[dict[str, CallRule], dict[str, float]]:
+    """Return each class's rule for single calls, with the threshold of the best F1, and that F1.
+
+    The rest of a rule follows from the durations of the `training_calls`.
+    """
+    lengths = training_calls["end_s"] - training_calls["start_s"]
+    start_s, rules, f1_of = FRAME_S * np.arange(len(values)), {}, {}
+    for name, scores in zip(classes, values.T, strict=True):
+        rule = _rule_for(lengths[training_calls["label"] == name].to_numpy(float), flank_share)
+        truth = features.calls[features.calls["label"] == name].assign(run=0)
+        frames = Boxes.of_frames(start_s, start_s + FRAME_S, scores * (features.known[:, 0] > 0))
+        f1 = []
+        for threshold in _CANDIDATES:
+            frames = frames.reaching(threshold)
+            calls = frames.calls(rule).table()
+            pairs = overlapping(truth, calls, ["run"])
+            matched = greedy_matching(pairs.where(pairs.iou > IOU), np.arange(len(calls)))
+            f1.append(2 * len(matched.iou) / max(1, len(truth) + len(calls)))
+        rules[name] = replace(rule, threshold=_best_threshold(np.array(f1))) if any(f1) else rule
+        f1_of[name] = round(float(np.interp(rules[name].threshold or 0, _CANDIDATES, f1)), 3)
+    return rules, f1_of
+
+
+def _rule_for(lengths_s: Array, flank_share: float) -> CallRule:
+    """Derive a rule from the durations of a class's calls, so that its short calls are kept."""
+    short_and_usual = np.quantile(lengths_s if len(lengths_s) else [0], [0.1, 0.5])
+    flanks_s = flank_s(short_and_usual, flank_share)
+    short_s, usual_s = (short_and_usual - 2 * flanks_s).tolist()
+    gap_s, shortest_s = max(DEFAULT_GAP_S, _GAP * usual_s), min(_SHORTEST * usual_s, 0.6 * short_s)
+    return CallRule(
+        DEFAULT_THRESHOLD, *(round(float(value), 1) for value in (gap_s, shortest_s, flanks_s[1]))
+    )
+
+
+def _best_threshold(f1: Array) -> float:
+    """Return the threshold nearest to 0.5 among those at the peak of the smoothed F1."""
+    smooth = ndimage.gaussian_filter1d(f1, _SMOOTHING, mode="nearest")
+    return float(min(_CANDIDATES[smooth >= smooth.max() - 1e-3], key=lambda t: abs(t - 0.5)))

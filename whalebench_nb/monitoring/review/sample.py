@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from ..._utils.console import progress
-from ..._utils.staging import atomic
+from ..._utils.files import atomic
 from ...annotations.raven import write_selections
 from ...errors import InputError, check_seed, option, warn
 from ...events.calls import CallRule
 from ..export import for_raven
 from ..pages import detection_media, playing_speed, render
 from ..scan.folder import StoredScan, open_scan
+from ..scan.recordings import key_of
 from ..scan.rules import Threshold
-from ..scan.scanned_files import key_of
 from .precision import CELL
 from .store import is_trained_on, read_review
 from .verdicts import HEADINGS, TABLE, rule_to_text

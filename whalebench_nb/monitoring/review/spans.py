@@ -10,15 +10,14 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from ..._utils.console import progress
-from ..._utils.files import plain, read_json, validated, write_json
-from ..._utils.staging import atomic
+from ..._utils.files import atomic, plain, read_json, validated, write_json
 from ...audio.problems import some_of
 from ...datasets.detections import read_annotations
 from ...errors import InputError, check_seed, warn
 from ...events.matching import overlapping
 from ..pages import wav_bytes
 from ..scan.folder import StoredScan, open_scan
-from ..scan.scanned_files import content_of
+from ..scan.recordings import content_of
 from .sample import choose_folder
 from .store import Call, Span, adding_to_review, is_trained_on, names_of, read_review, table_of
 

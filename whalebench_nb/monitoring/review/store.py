@@ -13,8 +13,7 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
-from ..._utils.files import plain, read_json, write_json
-from ..._utils.locks import locked
+from ..._utils.files import locked, plain, read_json, write_json
 from ...errors import InputError
 from ...events.calls import CallRule
 from ...events.matching import optimal_matching, overlapping

@@ -11,7 +11,7 @@ from ...annotations.text import TextTable, find_table, read_lines
 from ...errors import InputError, warn
 from ...events.calls import CallRule
 from ...labels import class_of
-from ..scan.scanned_files import key_of
+from ..scan.recordings import key_of
 
 TABLE = "sample.selections.txt"
 # The table shows no score and no level, which would influence the judge.

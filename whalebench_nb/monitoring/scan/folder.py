@@ -15,9 +15,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
-from ..._utils.files import read_json, write_json
+from ..._utils.files import atomic, read_json, write_json
 from ..._utils.provenance import library_versions
-from ..._utils.staging import atomic
 from ...audio.library import is_audible
 from ...audio.problems import some_of
 from ...audio.reading import read_spans
@@ -27,11 +26,10 @@ from ...errors import InputError, require_choice, warn
 from ...events.calls import Boxes, CallRule
 from ...models.base import Scores
 from ...windows import SAMPLE_RATE
-from .deployments import Site, is_date, locate, name_deployments
 from .levels import MEASUREMENTS, long_term_tables, measure_calls
 from .raw_scores import FOLDER, raw_path, read_scores
+from .recordings import ScannedFile, Site, Span, clock_of, is_date, locate, name_deployments
 from .rules import Rules, Threshold, choose_rules
-from .scanned_files import ScannedFile, Span, clock_of
 from .timeline import Timeline, count_presence
 
 # Version 2 added the model's `rate`. Since version 3, folders that are dates are no deployments.

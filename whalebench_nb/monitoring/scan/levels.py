@@ -20,7 +20,7 @@ from ..._utils.console import progress
 from ...audio.timescale import to_slowed, to_true
 from ...windows import SAMPLE_RATE
 from .raw_scores import RawReader, RawWriter, opening_raw
-from .scanned_files import Span
+from .recordings import Span
 from .timeline import Timeline
 
 Samples = NDArray[np.float32]

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._utils.files import check_version, plain
-from ..._utils.staging import atomic, remove_leftovers
+from ..._utils.files import atomic, check_version, plain, remove_leftovers
 from ...errors import InputError, NewerFormatError
 from ...models.base import Scores
 

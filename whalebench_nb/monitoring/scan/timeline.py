@@ -19,7 +19,7 @@ from ...audio.timescale import to_true
 from ...events.calls import Boxes, CallRule, decide
 from ...models.base import Scores
 from .raw_scores import raw_path, read_scores
-from .scanned_files import ScannedFile, Span
+from .recordings import ScannedFile, Span
 
 _JOIN_USED_S = 10  # on either side of a join, where its scores replace those of the two files
 _APART_S = 60

@@ -19,22 +19,20 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._utils.cluster import Workers
 from ..._utils.console import progress
 from ..._utils.files import plain
-from ..._utils.parallel import prefetch
+from ..._utils.parallel import Workers, prefetch
 from ...audio.reading import AudioStream, probe_audio, read_spans
 from ...audio.timescale import rate_of, to_slowed, to_true
 from ...errors import InputError
-from ...models.base import Model, Scores, map_with
-from ...models.fcn.frames import FADE
+from ...models.base import Model, Scores, map_with, slowed_context_s, slowed_scores
+from ...models.fcn.front_end import FADE
 from ...models.fcn.model import FCN
-from ...models.slowing import slowed_context_s, slowed_scores
 from ...windows import HOP_S, SAMPLE_RATE, WINDOW, to_samples
 from ..scan.folder import StoredScan
 from ..scan.levels import storing_spectra
 from ..scan.raw_scores import RawWriter, raw_path, writing_raw
-from ..scan.scanned_files import ScannedFile
+from ..scan.recordings import ScannedFile
 from .model import ModelChoice, load_choice
 
 Samples = NDArray[np.float32]

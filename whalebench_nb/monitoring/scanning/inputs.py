@@ -6,27 +6,26 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..._utils.console import progress
-from ...audio.problems import AUDIO_TO_CONVERT, Problem, Unread, is_audio, unreadable_name
+from ..._utils.console import progress, say
+from ...audio.problems import AUDIO_TO_CONVERT, Problem, by_suffix, is_audio, unreadable_name
 from ...audio.reading import ReadingOptions, read_spans
 from ...audio.seismic import choose_sensors
 from ...audio.timescale import to_true
 from ...datasets.layouts import walk_folder
 from ...errors import InputError, warn
-from ..scan.deployments import Site, locate, name_deployments, numbered
 from ..scan.folder import StoredScan
 from ..scan.levels import begins_with
 from ..scan.raw_scores import raw_path
-from ..scan.scanned_files import ScannedFile, content_of
+from ..scan.recordings import ScannedFile, Site, content_of, locate, name_deployments, numbered
 
 _COMPARED_S, _MOST_COMPARED = 600, 3  # to tell changed files from another card's
 
 
-def find_inputs(given: Sequence[Path]) -> tuple[list[ScannedFile], list[Problem], Unread]:
-    """Return each audio file once, as yet with no deployment; the problems; and the other files."""
+def find_inputs(given: Sequence[Path]) -> tuple[list[ScannedFile], list[Problem]]:
+    """Return each audio file once, as yet with no deployment, and the problems."""
     places: dict[str, tuple[str, str]] = {}
     problems: list[Problem] = []
-    others = Unread()
+    others = []
     for named in given:
         if message := unreadable_name(root := Path(os.path.abspath(named))):  # noqa: PTH100 (links stay)
             raise InputError(message)
@@ -40,16 +39,18 @@ def find_inputs(given: Sequence[Path]) -> tuple[list[ScannedFile], list[Problem]
             elif path == root or is_audio(path):
                 places.setdefault(str(path), locate(path, root.parent if path == root else root))
             elif not path.name.endswith(".log.xml"):  # which is read with its audio
-                others.add(path)
+                others.append(path)
     if not places:
         causes = "".join(f"\n  {problem.message}" for problem in problems[:5])
         kinds = ".wav, .flac, .aif and others"
         raise InputError(f"{', '.join(map(str, given))}: holds no audio ({kinds}).{causes}")
+    if others:
+        say(f"note: not audio, and not read: {by_suffix(others)}.")
     found = [
         ScannedFile("", file, path, home, content=content_of(Path(path)))
         for path, (home, file) in progress(places.items(), "Looking", unit="file")
     ]
-    return found, problems, others
+    return found, problems
 
 
 def with_sensors(

@@ -16,8 +16,7 @@ from typing import Any
 
 from ..._utils.cache import file_hash
 from ..._utils.console import say
-from ..._utils.files import plain
-from ..._utils.staging import atomic, remove_leftovers
+from ..._utils.files import atomic, plain, remove_leftovers
 from ...audio.recording import is_simulated
 from ...audio.timescale import rate_of, to_true
 from ...errors import InputError, option
@@ -129,8 +128,8 @@ def load_detector(scan: StoredScan, model: ModelChoice = None, module: str | Non
 
 def load_choice(scan: StoredScan, model: ModelChoice, module: str | None) -> Model:
     """Load a model that is known to be the scan's, unless it is loaded."""
+    from ...models.base import set_rate
     from ...models.registry import BUILT_IN, load_model
-    from ...models.slowing import set_rate
 
     if model is not None and not isinstance(model, str | os.PathLike):
         return model
@@ -170,7 +169,7 @@ def check_class_count(classes: Sequence[str], whose: str) -> None:
 
 def rules_of(model: Model) -> dict[str, CallRule]:
     """Return a model's own rules for single calls, or else rules with its thresholds."""
-    from ...models.slowing import true_rule
+    from ...models.base import true_rule
 
     thresholds = check_thresholds(model)
     limits = [None] * len(model.classes) if thresholds is None else thresholds.tolist()

@@ -9,10 +9,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from ..._utils.cluster import Cluster
 from ..._utils.console import progress, say
-from ..._utils.locks import locked
-from ..._utils.staging import remove_leftovers
+from ..._utils.files import locked, remove_leftovers
+from ..._utils.parallel import Cluster
 from ...audio.headers import SoundTrapLog
 from ...audio.problems import some_of
 from ...audio.reading import NOTABLE_CLIPPING, ReadingOptions
@@ -20,10 +19,9 @@ from ...audio.timescale import to_true
 from ...audio.timestamps import unknown_starts
 from ...errors import InputError, NewerFormatError, option, warn
 from ...windows import WINDOW_S
-from ..scan.deployments import Site
 from ..scan.folder import RECORD, RECORD_COPY, RESULTS, StoredScan, read_scan
 from ..scan.raw_scores import FOLDER, SPECTROGRAM, raw_path, read_metadata, remove_raw
-from ..scan.scanned_files import ScannedFile, back_to_back, clock_of, key_of, repeated_spans
+from ..scan.recordings import ScannedFile, Site, back_to_back, clock_of, key_of, repeated_spans
 from .inputs import find_inputs, name_inputs, with_sensors
 from .model import ModelChoice, keep_copy, model_of_scan, open_detector
 
@@ -41,9 +39,7 @@ def update_scan(
     cluster: Cluster | None = None,
 ) -> tuple[StoredScan, int]:
     """Add the audio in `paths` to `folder`. Return the scan, and how many files were scanned."""
-    inputs, unread, others = find_inputs(paths)
-    if others:
-        say(f"note: not audio, and not read: {others}.")
+    inputs, unread = find_inputs(paths)
     existed = folder.exists()
     detector = None if _holds_scan(folder) else open_detector(model, module)
     with cluster.connect() if cluster else nullcontext() as workers, locked(folder):

@@ -1,1 +1,0 @@
-"""Fetches the Antarctic library, whole or as a sample."""
