@@ -145,6 +145,19 @@ def test_chosen_thresholds_never_lose_to_silence_on_any_scale(separations, scale
     assert scores_at(truth, scale * scores).f >= 0.75 - 0.004
 
 
+@pytest.mark.parametrize(("n_recordings", "expected"), [(2, 0.575), (8, 0.8), (50, 0.8)])
+def test_few_recordings_move_a_threshold_only_a_part_of_the_way(n_recordings, expected):
+    truth = pd.DataFrame({"A": [1] * 50 + [0] * 50, "Noise": [0] * 50 + [1] * 50})
+    scores = pd.DataFrame({"A": [0.9] * 50 + [0.7] * 50})
+    chosen = wb.choose_thresholds(truth, scores, n_recordings=n_recordings)
+    assert chosen == {"A": pytest.approx(expected)}
+
+
+def test_few_recordings_do_not_silence_a_class_whose_scores_are_all_low():
+    truth, scores = validation_windows([3])
+    assert scores_at(truth, 0.1 + scores / 100, n_recordings=1).tcr >= 0.4
+
+
 def test_a_class_with_no_validation_window_gets_the_default_threshold():
     truth, scores = validation_windows([3])
     assert wb.choose_thresholds(truth, scores.assign(other=0.0))["other"] == 0.5

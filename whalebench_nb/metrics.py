@@ -17,6 +17,7 @@ from .labels import NOISE, NOT_CLASSES
 
 LEAST_RECALL = 0.4
 DEFAULT_THRESHOLD = 0.5  # for a class with no call to validate on
+ENOUGH_RECORDINGS = 8  # to validate on. Thresholds differ greatly from one recording to the next.
 _TIE = 0.015  # a difference of recall that validation cannot measure
 
 
@@ -149,7 +150,11 @@ def tcr_at_nmr(truth: pd.DataFrame, scores: pd.DataFrame, *, nmr: float = 0.01) 
 
 
 def choose_thresholds(
-    truth: pd.DataFrame, scores: pd.DataFrame, *, least_recall: float = LEAST_RECALL
+    truth: pd.DataFrame,
+    scores: pd.DataFrame,
+    *,
+    least_recall: float = LEAST_RECALL,
+    n_recordings: int | None = None,
 ) -> dict[str, float]:
     """Choose each class's threshold on validation windows. Every built-in model uses this rule.
 
@@ -167,6 +172,9 @@ def choose_thresholds(
         A column for each call class. Higher means more likely, on any scale.
     least_recall : float
         The share of each class's windows that should be found. At 0, only F counts.
+    n_recordings : int, optional
+        How many recordings the windows come from. Give it only if the scores are probabilities.
+        With n under 8, the first threshold lies only n / 8 of the way from 0.5 to the best one.
 
     Returns
     -------
@@ -185,14 +193,16 @@ def choose_thresholds(
     present = np.flatnonzero(y_true[:, :-1].any(axis=0) & y_true[:, -1].any()).tolist()
     curves = {names[i]: _gain_curve(y_true, i, scores[names[i]].to_numpy(float)) for i in present}
 
+    trust = min(1, (n_recordings or math.inf) / ENOUGH_RECORDINGS)
+
     def operating_point(recall: float) -> pd.DataFrame:
         rows = {}
         for name, curve in curves.items():  # whose thresholds fall from row to row
-            enough = curve.index[
-                (curve["recall"] >= recall) & (curve["recall"] >= 2 * curve["nmr"])
-            ]
-            best = curve.index[curve["is_best"]]
-            rows[name] = curve.loc[max([best[len(best) // 2], *enough[:1]])]
+            best = curve.loc[curve["is_best"], "threshold"]
+            first = trust * best.iloc[len(best) // 2] + (1 - trust) * DEFAULT_THRESHOLD
+            is_enough = (curve["recall"] >= recall) & (curve["recall"] >= 2 * curve["nmr"])
+            threshold = min([first, *curve.loc[is_enough, "threshold"].iloc[:1]])
+            rows[name] = threshold, curve["gain"][(curve["threshold"] - threshold).abs().idxmin()]
         return pd.DataFrame(rows, index=["threshold", "gain"]).T
 
     lead = operating_point(0)["gain"].sum()

@@ -149,8 +149,12 @@ def describe_training(model: Any) -> Iterator[str]:
     tables = {key: value for key, value in training.items() if isinstance(value, dict)}
     if counts := {name: tables[key] for key, name in _TRAINING_HEADINGS.items() if key in tables}:
         yield as_text(pd.DataFrame(counts))
-    if accuracies := history_of(model).get("val_accuracy"):
-        yield f"The validation accuracy after the last epoch is {accuracies[-1]:.3f}."
+    if (
+        accuracies := pd.Series(history_of(model).get("val_accuracy"), dtype=float)
+        .dropna()
+        .tolist()
+    ):
+        yield f"The last validation accuracy is {accuracies[-1]:.3f}."
     if scores := tables.get("verdicts"):
         table = as_text(pd.DataFrame(scores).drop(columns="changed"))
         yield f"\nThe verdicts, and the F1 on those set aside:\n\n{table}"

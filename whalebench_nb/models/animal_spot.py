@@ -88,20 +88,20 @@ class AnimalSpotRecipe(WindowRecipe):
 
 def _short_recipe(profile: str, window_passes: int) -> AnimalSpotRecipe:
     """Return a recipe with the CNN's windows and rule, and about the CNN's processor time."""
-    shared = AnimalSpotRecipe(**vars(CNN_RECIPES[profile]), first_stride=2, filters=32)
+    shared = AnimalSpotRecipe(**vars(CNN_RECIPES[profile]), first_stride=2, filters=16)
     return replace(
         shared,
         window_passes=window_passes,
-        batch_size=16,
-        learning_rate=0.0005,
+        learning_rate=0.002,
+        weight_decay=0.3,
         augmented_share=0,
         most_validations=1,
     )
 
 
 RECIPES = {
-    "quick": _short_recipe("quick", 3_600),
-    "standard": _short_recipe("standard", 12_000),
+    "quick": _short_recipe("quick", 16_000),
+    "standard": _short_recipe("standard", 42_000),
     "paper": AnimalSpotRecipe(  # Table 4
         windows_a_class=30_000,
         validation_share=0.18,

@@ -1,6 +1,7 @@
 """The paper's CNN as a model that can be benchmarked and stored, and as a class to derive from."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ from ..audio.timescale import to_true
 from ..errors import InputError, check_seed, require_choice
 from ..images import MEMORY_S, cnn_images
 from ..labels import NOISE
-from ..metrics import choose_thresholds
+from ..metrics import ENOUGH_RECORDINGS, choose_thresholds
 from ..training import (
     Array,
     WindowRecipe,
@@ -31,6 +32,8 @@ from ..windows import HOP_S, WINDOW, WINDOW_S, cut_windows
 from .base import Scores, common_rate, describe_fit, for_each_recording
 from .folder import read_network_card
 from .network import Checkpoints, Network, train
+
+_ON_ALL = 0.4  # of the training of a small data set
 
 
 class CNN(Network):
@@ -98,7 +101,11 @@ class CNN(Network):
         seed: int,
         checkpoints: Checkpoints | None = None,
     ) -> None:
-        """Train on windows of `recordings`, and choose the thresholds on the validation windows."""
+        """Train on windows of `recordings`, and choose the thresholds on the validation windows.
+
+        A small data set cannot spare its validation recordings. So if they are few, the last part
+        of the training comes after the thresholds are chosen, and draws from all recordings.
+        """
         require_choice("profile", profile, self.recipes)
         recipe, rng = self.recipes[profile], np.random.default_rng(seed)
         slowed, outputs = [recording.slowed() for recording in recordings], [*classes, NOISE]
@@ -109,13 +116,19 @@ class CNN(Network):
         self.design = recipe.design()
         self._set_network(self._checked_network(len(outputs)), classes)
         loss = window_loss(self._loss())
-        self.history = train(
-            self.network, loss, train_set, validation_set, recipe, rng, checkpoints
-        )
+        validated = drawn[drawn["validation"]]
+        first, last = _stages(recipe, n_validated := validated["recording"].nunique())
+        self.history = train(self.network, loss, train_set, validation_set, first, rng, checkpoints)
 
-        labels = drawn.loc[drawn["validation"], "label"].to_numpy(object)
+        labels = validated["label"].to_numpy(object)
         truth = pd.DataFrame(labels[:, None] == outputs, columns=outputs)
-        self.thresholds = self._choose_thresholds(truth, validation_set.windows, recipe)
+        self.thresholds = self._choose_thresholds(truth, validation_set, recipe, n_validated)
+        if last:
+            of_all = choose_windows(slowed, classes, last, rng)
+            train_set, validation_set = self._examples(slowed, of_all, classes, last)
+            more = train(self.network, loss, train_set, validation_set, last, rng, checkpoints)
+            more[["epoch", "window_passes"]] += self.history[["epoch", "window_passes"]].max()
+            self.history = pd.concat([self.history, more], ignore_index=True)
         counts = (
             drawn.loc[~drawn["validation"], "label"].value_counts().reindex(outputs, fill_value=0)
         )
@@ -130,6 +143,8 @@ class CNN(Network):
         }
         if recipe.least_recall is not None:
             self.training["thresholds"] = self.thresholds
+        if last:
+            self.training["epochs_on_all"] = len(more)
         if self.design:
             self.training["design"] = self.design
         self.analysis_rate = common_rate(recordings)
@@ -192,11 +207,13 @@ class CNN(Network):
         return [Windows(windows[i], targets[i], weights[i], self._prepare) for i in parts]
 
     def _choose_thresholds(
-        self, truth: pd.DataFrame, windows: Array, recipe: WindowRecipe
+        self, truth: pd.DataFrame, validation: Windows, recipe: WindowRecipe, n_recordings: int
     ) -> dict[str, float] | None:
         if recipe.least_recall is not None:
-            scores = pd.DataFrame(self._probabilities(windows), columns=self.classes)
-            return choose_thresholds(truth, scores, least_recall=recipe.least_recall)
+            scores = pd.DataFrame(self._probabilities(validation.windows), columns=self.classes)
+            return choose_thresholds(
+                truth, scores, least_recall=recipe.least_recall, n_recordings=n_recordings
+            )
         threshold = self.paper_threshold
         return None if threshold is None else dict.fromkeys(self.classes, threshold)
 
@@ -283,6 +300,17 @@ def training_windows(
     drawn = drawn[drawn["validation"] == validation]
     windows = _gather(slowed, drawn, cut_windows, np.empty((0, WINDOW), np.float32))
     return windows, drawn["label"].to_numpy(str)
+
+
+def _stages(recipe: WindowRecipe, n_validated: int) -> tuple[WindowRecipe, WindowRecipe | None]:
+    """Divide the training between the time before the thresholds and, if need be, after them."""
+    budget: dict[str, Any] = {"epochs": recipe.epochs, "window_passes": recipe.window_passes}
+    after: dict[str, Any] = {name: int(_ON_ALL * size) for name, size in budget.items() if size}
+    sets_aside = recipe.validate_on == "recordings" and recipe.least_recall is not None
+    if not (sets_aside and 0 < n_validated < ENOUGH_RECORDINGS and all(after.values())):
+        return recipe, None
+    before = {name: budget[name] - size for name, size in after.items()}
+    return replace(recipe, **before), replace(recipe, **after, validation_share=0)
 
 
 def _gather(
