@@ -8,6 +8,7 @@ import pytest
 import whalebench_nb as wb
 from whalebench_nb.cnn import RECIPES
 from whalebench_nb.datasets.folders import read_dataset
+from whalebench_nb.models import cnn as cnn_module
 from whalebench_nb.models.cnn import CNN
 
 
@@ -31,6 +32,27 @@ def test_the_paper_profile_runs_and_records_short_classes(data, monkeypatch):
     assert model.thresholds is None and "thresholds" not in model.training
     assert model.training["windows"]["Minke"] == 0
     assert model.training["short_classes"] == ["ABZ", "Minke", "Noise"]
+
+
+def test_a_small_data_set_ends_its_training_on_all_recordings(data, monkeypatch):
+    stages, train = [], cnn_module.train
+    monkeypatch.setattr(cnn_module, "train", lambda *given: stages.append(given) or train(*given))
+    fold = wb.run_fold(data, "west", settings={"epochs": 5})
+    (n_first, n_validation), (n_last, n_none) = (map(len, stage[2:4]) for stage in stages)
+    assert n_last == n_first + n_validation and n_validation > n_none == 0
+    assert fold.history["epoch"].tolist() == [1, 2, 3, 4, 5]
+    assert fold.history["val_loss"].isna().tolist() == [False] * 3 + [True] * 2
+    assert fold.history["window_passes"].is_monotonic_increasing
+    assert "the last 2 epochs trained on them too" in fold.describe()
+
+
+@pytest.mark.parametrize(
+    ("profile", "n_validated", "passes"),
+    [("quick", 7, [15_000, 10_000]), ("quick", 8, [25_000]), ("paper", 2, [None])],
+)
+def test_the_stages_share_one_budget(profile, n_validated, passes):
+    stages = filter(None, cnn_module._stages(RECIPES[profile], n_validated))
+    assert [stage.window_passes for stage in stages] == passes
 
 
 def test_a_stored_model_gives_the_stored_scores(cnn_run):

@@ -215,6 +215,8 @@ def _notes(fold: Fold) -> Iterator[str]:
         yield "Unlike in the paper, thresholds were chosen on separate validation recordings."
         yield f"With these thresholds: {list_metrics(metrics)}."
         yield f"By the paper's rule, the most probable class: {list_metrics(metrics, PAPER_RULE)}."
+    if count := training.get("epochs_on_all"):
+        yield f"Few recordings could validate, so the last {count} epochs trained on them too."
     if checks["all_alike"]:
         yield ALL_ALIKE
     if fold.record["data"]["files_failed"]:

@@ -303,14 +303,19 @@ def training_windows(
 
 
 def _stages(recipe: WindowRecipe, n_validated: int) -> tuple[WindowRecipe, WindowRecipe | None]:
-    """Divide the training between the time before the thresholds and, if need be, after them."""
+    """Divide the training between the time before the thresholds and, if need be, after them.
+
+    Few recordings cannot choose an epoch either, so the first part ends with its last weights. A
+    recipe that was changed to let validation steer the training is left whole.
+    """
     budget: dict[str, Any] = {"epochs": recipe.epochs, "window_passes": recipe.window_passes}
     after: dict[str, Any] = {name: int(_ON_ALL * size) for name, size in budget.items() if size}
-    sets_aside = recipe.validate_on == "recordings" and recipe.least_recall is not None
-    if not (sets_aside and 0 < n_validated < ENOUGH_RECORDINGS and all(after.values())):
+    is_small = recipe.validate_on == "recordings" and 0 < n_validated < ENOUGH_RECORDINGS
+    is_steered = recipe.keep == "accuracy" or recipe.halve_after or recipe.stop_after
+    if not is_small or is_steered or recipe.least_recall is None or not all(after.values()):
         return recipe, None
     before = {name: budget[name] - size for name, size in after.items()}
-    return replace(recipe, **before), replace(recipe, **after, validation_share=0)
+    return replace(recipe, **before, keep="last"), replace(recipe, **after, validation_share=0)
 
 
 def _gather(
