@@ -173,7 +173,7 @@ def choose_thresholds(
     least_recall : float
         The share of each class's windows that should be found. At 0, only F counts.
     n_recordings : int, optional
-        How many recordings the windows come from. Give it only if the scores are probabilities.
+        How many recordings the windows come from. Give it only for calibrated probabilities.
         With n under 8, the first threshold lies only n / 8 of the way from 0.5 to the best one.
 
     Returns

@@ -41,14 +41,14 @@ def test_a_small_data_set_ends_its_training_on_all_recordings(data, monkeypatch)
     (n_first, n_validation), (n_last, n_none) = (map(len, stage[2:4]) for stage in stages)
     assert n_last == n_first + n_validation and n_validation > n_none == 0
     assert fold.history["epoch"].tolist() == [1, 2, 3, 4, 5]
-    assert fold.history["val_loss"].isna().tolist() == [False] * 3 + [True] * 2
+    assert fold.history["val_loss"].isna().tolist() == [False] * 2 + [True] * 3
     assert fold.history["window_passes"].is_monotonic_increasing
-    assert "the last 2 epochs trained on them too" in fold.describe()
+    assert "the last 3 epochs trained on them too" in fold.describe()
 
 
 @pytest.mark.parametrize(
     ("profile", "n_validated", "passes"),
-    [("quick", 7, [15_000, 10_000]), ("quick", 8, [25_000]), ("paper", 2, [None])],
+    [("quick", 7, [10_000, 15_000]), ("quick", 8, [25_000]), ("paper", 2, [None])],
 )
 def test_the_stages_share_one_budget(profile, n_validated, passes):
     stages = filter(None, cnn_module._stages(RECIPES[profile], n_validated))

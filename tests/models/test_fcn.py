@@ -18,7 +18,7 @@ from whalebench_nb.models.fcn.examples import (
 )
 from whalebench_nb.models.fcn.front_end import FrontEnd
 from whalebench_nb.models.fcn.layers import Dilated, RunningMaximum, bin_weights
-from whalebench_nb.models.fcn.model import _by_window
+from whalebench_nb.models.fcn.model import window_thresholds
 from whalebench_nb.training import tensorflow
 
 from support import short_fcn, table_of, write_recording
@@ -196,9 +196,7 @@ def test_window_thresholds_separate_calls_from_noise_and_ignore_unknown_frames()
     unknown = np.add.outer(10 * starts_s, range(-900, 1000, 200)).ravel()
     values[unknown], known[unknown] = 0.9, 0
     features = ConcatenatedFeatures(values, values, known, calls)
-    assert wb.choose_thresholds(*_by_window(values, features, ["A"]), least_recall=0) == {
-        "A": 0.1875
-    }
+    assert window_thresholds(values, features, ["A"], least_recall=0) == {"A": 0.1875}
 
 
 def test_the_layers_are_a_dilated_convolution_and_a_running_maximum():

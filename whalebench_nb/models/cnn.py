@@ -33,7 +33,7 @@ from .base import Scores, common_rate, describe_fit, for_each_recording
 from .folder import read_network_card
 from .network import Checkpoints, Network, train
 
-_ON_ALL = 0.4  # of the training of a small data set
+_ON_ALL = 0.6  # of the training of a small data set
 
 
 class CNN(Network):
@@ -312,7 +312,7 @@ def _stages(recipe: WindowRecipe, n_validated: int) -> tuple[WindowRecipe, Windo
     after: dict[str, Any] = {name: int(_ON_ALL * size) for name, size in budget.items() if size}
     is_small = recipe.validate_on == "recordings" and 0 < n_validated < ENOUGH_RECORDINGS
     is_steered = recipe.keep == "accuracy" or recipe.halve_after or recipe.stop_after
-    if not is_small or is_steered or recipe.least_recall is None or not all(after.values()):
+    if not is_small or is_steered or recipe.least_recall is None or min(after.values()) < 2:
         return recipe, None
     before = {name: budget[name] - size for name, size in after.items()}
     return replace(recipe, **before, keep="last"), replace(recipe, **after, validation_share=0)

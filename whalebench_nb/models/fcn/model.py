@@ -163,7 +163,7 @@ class FCN(Network):
         history = train(self.network, loss, train_crops, validation_crops, recipe, rng, checkpoints)
         self.history = history.rename(columns={"window_passes": "crops"})
 
-        self._choose_thresholds(train_set, validation_set, recipe, parts[1]["recording"].nunique())
+        self._choose_thresholds(train_set, validation_set, recipe)
         self.trained_on = describe_fit(recordings, profile, seed)
         if self._start:
             kept = {name: band for name, band in known_bands.items() if name in classes}
@@ -225,20 +225,12 @@ class FCN(Network):
         self.network.set_weights([*trunk, kernel, bias])
 
     def _choose_thresholds(
-        self,
-        train_set: ConcatenatedFeatures,
-        validation: ConcatenatedFeatures,
-        recipe: FrameRecipe,
-        n_recordings: int,
+        self, train_set: ConcatenatedFeatures, validation: ConcatenatedFeatures, recipe: FrameRecipe
     ) -> None:
         """Set the thresholds and the call rules, and record what they were chosen on."""
         values, _ = self._predict_frames(len(validation), lambda *at: validation.frames[slice(*at)])
         classes, scale = self.classes, to_true(self.analysis_rate)
-        self.thresholds = choose_thresholds(
-            *_by_window(values, validation, classes),
-            least_recall=recipe.least_recall,
-            n_recordings=n_recordings,
-        )
+        self.thresholds = window_thresholds(values, validation, classes, recipe.least_recall)
         self._stored_thresholds = dict(self.thresholds)
         rules, f1 = call_rules(values, validation, classes, train_set.calls, recipe.flank_share)
         self.training = {
@@ -282,16 +274,17 @@ def _with_bands(recording: Recording, bands: Mapping[str, Sequence[float]]) -> R
     return replace(recording, calls=recording.calls.fillna(usual.set_axis(recording.calls.index)))
 
 
-def _by_window(
-    values: Array, features: ConcatenatedFeatures, classes: Sequence[str]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the labels and the scores of the benchmark's windows, where the labels are known."""
+def window_thresholds(
+    values: Array, features: ConcatenatedFeatures, classes: Sequence[str], least_recall: float
+) -> dict[str, float]:
+    """Return each class's threshold for the benchmark's windows, by the rule of all models."""
     truth = label_windows(features.calls, len(features) * FRAME_S, classes=classes)
     size, hop = round(WINDOW_S / FRAME_S), round(HOP_S / FRAME_S)
     maxima = ndimage.maximum_filter1d(np.hstack([values, features.known == 0]), size, axis=0)
     maxima = maxima[size // 2 :: hop][: len(truth)]
     is_known = maxima[:, -1] == 0
-    return truth[is_known], pd.DataFrame(maxima[is_known, :-1], columns=list(classes))
+    scores = pd.DataFrame(maxima[is_known, :-1], columns=list(classes))
+    return choose_thresholds(truth[is_known], scores, least_recall=least_recall)
 
 
 def call_rules(
