@@ -18,7 +18,7 @@ import whalebench_nb as wb
 from whalebench_nb._utils.files import atomic
 from whalebench_nb.benchmark.fold import NOTEBOOK, RECORD, fold_folder, is_finished, read_fold
 from whalebench_nb.benchmark.results import write_results
-from whalebench_nb.chapters.runs import SIMULATED, STANDARD, stored_run
+from whalebench_nb.chapters.runs import SIMULATED, STANDARD, read_result, stored_run
 from whalebench_nb.cli.command import SOME_FAILED
 from whalebench_nb.datasets.download import find_site_years, library_url, remote_archive
 from whalebench_nb.models.folder import CARD
@@ -66,6 +66,12 @@ def fold_hours(model: str, profile: str) -> float:
     passes = min(recipe.epochs * windows, recipe.window_passes or math.inf)
     # Scoring a window takes about a third as long as training on it.
     passes += wb.published.site_years()["hours"].max() * 3600 / HOP_S / 3
+    if recipe.design() != record["training"].get("design", {}):
+        # The stored network is cut down. The full one was timed at scoring, beside the CNN.
+        stages = read_result("stages").table.query("rate == 250 and stage == 'end to end'")
+        scoring_s = stages.set_index("part")["seconds_an_hour"]
+        record = next(fold.record for fold in folds if fold.model_name == "cnn")
+        seconds = record["timings"]["fit_cpu_s"] * scoring_s[model] / scoring_s["cnn"]
     return float(passes * seconds / record["training"]["window_passes"] / 3600)
 
 

@@ -38,6 +38,11 @@ def test_the_plan_states_the_hours_and_refuses_what_a_runner_cannot_finish(model
     assert ("run it on a cluster" in capsys.readouterr().err) == is_too_long
 
 
+@pytest.mark.parametrize("model", ["animal-spot", "koogu"])
+def test_the_hours_at_paper_are_those_of_the_full_network(model):
+    assert protocol.fold_hours(model, "paper") > 10 * protocol.fold_hours("cnn", "paper")
+
+
 def test_a_job_that_runs_out_of_time_is_finished_by_the_next(server, monkeypatch, capfd):
     command = ["fold", "west", "--model", "support:Gated", "--profile", "quick", "--out", "run"]
     (gate := Path("gate")).mkdir()

@@ -48,7 +48,7 @@ def test_a_small_data_set_ends_its_training_on_all_recordings(data, monkeypatch)
 
 @pytest.mark.parametrize(
     ("profile", "n_validated", "passes"),
-    [("quick", 7, [10_000, 15_000]), ("quick", 8, [25_000]), ("paper", 2, [None])],
+    [("quick", 7, [10_016, 14_984]), ("quick", 8, [25_000]), ("paper", 2, [None])],
 )
 def test_the_stages_share_one_budget(profile, n_validated, passes):
     stages = filter(None, cnn_module._stages(RECIPES[profile], n_validated))

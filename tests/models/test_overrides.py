@@ -89,7 +89,7 @@ def test_a_run_from_before_the_standard_profile_can_be_finished(data, tmp_path):
 @pytest.mark.parametrize(
     ("model", "design"),
     [
-        ("animal-spot", {"first_stride": 2, "filters": 32}),
+        ("animal-spot", {"first_stride": 2, "filters": 16}),
         ("koogu", {"hop_length": 62, "dropout": 0}),
     ],
 )

@@ -27,13 +27,14 @@ _RANKING = {"map": "mAP", "mrr": "MRR"}
     help="cnn (the default), animal-spot, koogu, fcn or package.module:name. Repeatable.",
 )
 @option("--test", multiple=True, metavar="BLOCK", help="Hold out only this block. Repeatable.")
+@shared("profile", "set", "seed", "merge")
 @option(
     "--detections",
     multiple=True,
     metavar="[NAME=]PATH",
     help="Score another tool's table of detections, or a folder of them. Repeatable.",
 )
-@shared("profile", "set", "seed", "merge", *READING, *_OF_DETECTIONS, "workers", "scheduler")
+@shared(*READING, *_OF_DETECTIONS, "workers", "scheduler")
 def benchmark(data: Path | None, out: Path, **given: Any) -> Result:
     """Hold out each block in turn, train on the rest, and print Table 5.
 

@@ -310,11 +310,14 @@ def _stages(recipe: WindowRecipe, n_validated: int) -> tuple[WindowRecipe, Windo
     """
     budget: dict[str, Any] = {"epochs": recipe.epochs, "window_passes": recipe.window_passes}
     after: dict[str, Any] = {name: int(_ON_ALL * size) for name, size in budget.items() if size}
+    before = {name: budget[name] - size for name, size in after.items()}
+    if recipe.window_passes:  # in whole batches, or each of the two parts would round up
+        before["window_passes"] += -before["window_passes"] % recipe.batch_size
+        after["window_passes"] = recipe.window_passes - before["window_passes"]
     is_small = recipe.validate_on == "recordings" and 0 < n_validated < ENOUGH_RECORDINGS
     is_steered = recipe.keep == "accuracy" or recipe.halve_after or recipe.stop_after
     if not is_small or is_steered or recipe.least_recall is None or min(after.values()) < 2:
         return recipe, None
-    before = {name: budget[name] - size for name, size in after.items()}
     return replace(recipe, **before, keep="last"), replace(recipe, **after, validation_share=0)
 
 
