@@ -122,7 +122,7 @@ STUDIES: dict[str, Callable[[str, Path, str], None]] = {
         f"{data or 'simulated'}-{model}": partial(benchmark, data=data, model=model)
         for model in (*BUILT_IN, CORRELATION)
         for data in ("moby-blue", "moby-fin", None)
-        if data or model not in ("animal-spot", "koogu")  # `quick` is too short for them there
+        if data or model not in ("animal-spot", "koogu")  # which are stored at `standard`
     },
     **{
         f"{data or 'simulated'}-{model}-seed{seed}": partial(
