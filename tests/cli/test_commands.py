@@ -147,3 +147,11 @@ def test_letters_that_the_font_lacks_give_one_warning(whalebench, tmp_path, monk
 
     monkeypatch.setattr("whalebench_nb.benchmark.comparison.compare", draw)
     assert whalebench("compare", tmp_path)[2].count("font") == 1
+
+
+def test_ctrl_c_ends_a_command_with_the_usual_status(whalebench, monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("whalebench_nb._utils.cache.cached_bytes", interrupt)
+    assert whalebench("cache") == (130, "", "")

@@ -17,7 +17,7 @@ from .._utils.files import plain
 from .._version import __version__
 from ..errors import InputError, require_choice
 
-BAD_INPUT, SOME_FAILED = 2, 3
+BAD_INPUT, SOME_FAILED, INTERRUPTED = 2, 3, 130
 _SHARED = {
     "channel": option(
         "--channel", default="1", metavar="N|CODE", help="From 1, or a code such as HDH."
@@ -127,8 +127,11 @@ class Command(click.Command):
 
     def invoke(self, ctx: click.Context) -> None:
         as_json = ctx.params.pop("json")
-        with _stdout_to_stderr():
-            result: Result = super().invoke(ctx)
+        try:
+            with _stdout_to_stderr():
+                result: Result = super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)
         print(json.dumps(plain(result.content), indent=2) if as_json else result.text)
         if result.failures:
             say("\n- ".join(["The run went on without:", *result.failures]))
