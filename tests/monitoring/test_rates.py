@@ -134,7 +134,21 @@ def test_calibrated_moorings_share_one_level(season, tmp_path):
         wb.detect(tmp_path / name, model=detector(), out=tmp_path / "two", sensitivity=sensitivity)
     rates = wb.load_scan(tmp_path / "two").rates("month", model=detector()).query("label == 'ABZ'")
     assert rates["above_db"].nunique() == 1 and rates["corrected_per_h"].isna().all()
-    assert rates["standardised_per_h"].max() < 1.25 * rates["standardised_per_h"].min()
+    assert rates["standardised_per_h"].max() < 1.02 * rates["standardised_per_h"].min()
+
+
+def test_the_same_audio_saved_in_another_format_gives_the_same_rates(season, tmp_path):
+    audio, scan, _ = season
+    (again := tmp_path / "again" / "casey").mkdir(parents=True)
+    for path in audio.iterdir():
+        soundfile.write(again / path.name, soundfile.read(path)[0], 250, "DOUBLE")
+    wb.detect(again, model=detector(), out=tmp_path / "found again")
+    first, second = (
+        one.rates("month", model=detector())
+        for one in (scan, wb.load_scan(tmp_path / "found again"))
+    )
+    assert first["p_detection"].notna().any()
+    pd.testing.assert_frame_equal(first, second)
 
 
 def text_of(scan):

@@ -279,9 +279,13 @@ def _run_trial(
     detected_db: Sequence[float],
 ) -> Trial | None:
     """Add calls to clips of a month, and store their scores. Return None if the audio is gone."""
-    rng, rate = np.random.default_rng(int(key, 16)), scan.analysis_rate
+    if not known:
+        return None
+    # Not seeded by `key`, which changes when the same audio is saved again.
+    rng = np.random.default_rng(int(key_of(known[0]["label"], int(minutes["month"].iloc[0])), 16))
+    rate = scan.analysis_rate
     clips, audio, slots = [], [], []
-    for clip in _draw_clips(scan, minutes, length_s, rng).to_dict("records") if known else ():
+    for clip in _draw_clips(scan, minutes, length_s, rng).to_dict("records"):
         with suppress(InputError):
             audio.append(scan.read(scan.numbers[clip["content"]], clip["start_s"], clip["end_s"]))
             clips.append(clip | {"end_s": clip["start_s"] + len(audio[-1]) / rate})
