@@ -178,6 +178,13 @@ def test_a_judged_sample_is_never_taken_for_annotations(audio, stored):
         assert 0 < len(wb.read_annotations(table)) < 12
 
 
+def test_nor_is_a_sample_that_was_exported_just_now(audio, tmp_path):
+    scan(audio, tmp_path / "out")
+    shutil.copy(wb.export_sample(tmp_path / "out", 2), audio)
+    dataset = wb.open_data(audio)
+    assert not dataset.recordings and "a sample of detections" in dataset.problems[0].message
+
+
 def test_saved_thresholds_are_checked_and_change_only_what_they_name(audio, tmp_path):
     scan(audio, tmp_path / "out")
     stored = wb.load_scan(tmp_path / "out")

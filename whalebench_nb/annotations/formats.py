@@ -39,7 +39,7 @@ def read_selections(
     lines = read_lines(path)
     if table := find_table(path, lines, is_raven):
         selections = read_raven(table, reading, in_library=in_library)
-        if table.find("Verdict") and table.find("Step Drawn"):  # from `export --sample`
+        if table.find("Verdict") and table.find("Detected As"):  # from `export --sample`
             selections = replace(selections, kind=JUDGED_SAMPLE)
         return selections if in_library or of_spans else mark_non_calls(selections, table, PLAIN)
     must_be_raven = in_library or is_named_by_raven(path)
