@@ -5,6 +5,7 @@ and lets a lone quotation mark swallow the rows after it.
 """
 
 import csv
+import json
 import math
 import re
 import unicodedata
@@ -14,7 +15,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from ..audio.problems import TABLES_TO_CONVERT
 from ..errors import InputError
@@ -25,7 +26,6 @@ SEPARATORS = "\t;,|"
 BLANKS = ("", "na", "n/a", "nan", "null", "-")  # the ways to write no number
 # The start of text that a spreadsheet would run or unquote. An apostrophe before it prevents that.
 NOT_PLAIN_TEXT = re.compile(r"'*\s*[=+@\"-]")
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _SIGNATURES = {b"PK\x03\x04": ".xlsx", b"\xd0\xcf\x11\xe0": ".xls", b"SQLite format": ".sqlite"}
 _PLAIN = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,' \u2019])\d{3}(\1\d{3})*((?!\1)[.,]\d*)?")
@@ -121,17 +121,10 @@ def read_lines(path: Path) -> list[str]:
     for signature, suffix in _SIGNATURES.items():
         if raw.startswith(signature):
             raise InputError(f"{path}: {TABLES_TO_CONVERT[suffix]}")
-    # The library ranks readings by how much they look like prose. A table is mostly digits.
-    matches = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf)
-    readings = (str(reading) for match in matches for reading in (match, *match.submatch))
-    if (text := min(readings, key=_n_unusual, default=None)) is None:
-        raise NoHeaderError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252.")
-    text = unicodedata.normalize("NFC", re.sub("[\0\x1a\ufeff\u200b]", "", text))
+    # Unicode comes first, because a statistical guess misreads a short label among many digits.
+    text = UnicodeDammit(raw, user_encodings=[json.detect_encoding(raw), "cp1252"]).unicode_markup
+    text = unicodedata.normalize("NFC", re.sub("[\0\x1a\ufeff\u200b]", "", text or ""))
     return re.split(r"\r\r\n|\r\n|\r|\n", text)
-
-
-def _n_unusual(text: str) -> int:
-    return len(text) - len(text.encode("ascii", "ignore")) + text.count("\0")
 
 
 def find_table(
