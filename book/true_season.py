@@ -67,14 +67,14 @@ def check_model(audio: Path, truth: pd.DataFrame, model: str | Path, out: Path) 
 
 def reviews(scan: Any, truth: pd.DataFrame, count: int = REVIEWS) -> Iterator[pd.DataFrame]:
     """Yield the monthly rates after each of `count` separate reviews, beside the true rates."""
-    calls = store.Review().judge(scan.calls_by(rules := scan.rules()))
+    calls = store.Review([], []).judge(scan.calls_by(rules := scan.rules()))
     is_right = calls.index.to_series().isin(matches(calls, truth)["detection"])
     truth = true_calls(scan, calls, truth)
     for seed in range(count):
         sample = draw_sample(calls[~store.is_trained_on(scan, calls)], VERDICTS, seed)
         verdicts = np.where(is_right[sample.index], "y", "n")
         rows = sample.assign(sample="", verdict=verdicts, begin_s=sample["at_s"], weight=1)
-        (review := store.Review()).add_verdicts(rows)
+        (review := store.Review([], [])).add_verdicts(rows)
         if seed % REVIEWS_A_MEASUREMENT == 0:
             shutil.rmtree(scan.path / added_calls.FOLDER, ignore_errors=True)
             with store.adding_to_review(scan) as stored:

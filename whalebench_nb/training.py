@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import Annotated, Any, Literal, Protocol
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 import numpy as np
 import pandas as pd
@@ -111,10 +111,12 @@ class WindowRecipe(Recipe):
     noise_share: Annotated[float, Field(gt=0, lt=1)] | None = None
     validate_on: Literal["windows", "recordings"] = "windows"
     least_recall: BelowOne | None = None
+    design_fields: ClassVar[tuple[str, ...]] = ()
 
     def design(self) -> dict[str, Any]:
         """Return the fields that shape the network or its input, which a saved model needs."""
-        return {}
+        changed = self.settings()
+        return {name: changed[name] for name in self.design_fields if name in changed}
 
 
 class HasCalls(Protocol):

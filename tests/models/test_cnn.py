@@ -38,7 +38,8 @@ def test_a_small_data_set_ends_its_training_on_all_recordings(data, monkeypatch)
     stages, train = [], cnn_module.train
     monkeypatch.setattr(cnn_module, "train", lambda *given: stages.append(given) or train(*given))
     fold = wb.run_fold(data, "west", settings={"epochs": 5})
-    (n_first, n_validation), (n_last, n_none) = (map(len, stage[2:4]) for stage in stages)
+    sizes = [(len(stage.train_set), len(stage.validation_set)) for stage, _ in stages]
+    (n_first, n_validation), (n_last, n_none) = sizes
     assert n_last == n_first + n_validation and n_validation > n_none == 0
     assert fold.history["epoch"].tolist() == [1, 2, 3, 4, 5]
     assert fold.history["val_loss"].isna().tolist() == [False] * 2 + [True] * 3

@@ -327,7 +327,7 @@ def test_a_full_disk_ends_with_one_true_message(whalebench, found, monkeypatch, 
     command = ["export", found, "--spans", 2] if method == "write_bytes" else ["review", table]
     code, out, err = whalebench(*command)
     assert (code, out, err.count("No space left"), "stored" in err) == (2, "", 1, False)
-    assert read_review(wb.load_scan(found)) == Review() and not (found / "spans").exists()
+    assert read_review(wb.load_scan(found)) == Review([], []) and not (found / "spans").exists()
 
 
 def test_the_interval_of_recall_allows_for_calls_that_are_missed_together():

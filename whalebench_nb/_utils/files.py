@@ -97,17 +97,8 @@ def write_json(path: Path, content: Mapping[str, Any], *, version: int) -> None:
                 raise
 
 
-def read_json(
-    path: Path,
-    *,
-    version: int,
-    keys: tuple[str, ...] = (),
-    advice: str = "",
-) -> dict[str, Any]:
-    """Read a JSON file of format `version` or older, which must hold `keys`.
-
-    `advice` says what to do if it is damaged.
-    """
+def read_json(path: Path, *, version: int, advice: str = "") -> dict[str, Any]:
+    """Read a JSON file of format `version` or older. `advice` says what to do if it is damaged."""
     try:
         content = json.loads(path.read_text("utf-8-sig"))
     except OSError as error:
@@ -117,8 +108,6 @@ def read_json(
     if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
         raise InputError(f"{path}: not written by whalebench, as it has no format_version.")
     check_version(path, content["format_version"], version)
-    if missing := [key for key in keys if key not in content]:
-        raise InputError(f"{path}: damaged, it lacks {', '.join(missing)}. {advice}".strip())
     return content
 
 

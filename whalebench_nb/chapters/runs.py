@@ -50,7 +50,7 @@ class StoredResult:
 
 def read_result(name: str) -> StoredResult:
     """Read a stored result."""
-    content = read_json(FOLDER / f"{name}.json", version=FORMAT_VERSION, keys=(*ORIGIN, "rows"))
+    content = read_json(FOLDER / f"{name}.json", version=FORMAT_VERSION)
     return StoredResult(pd.DataFrame(content["rows"]), {key: content[key] for key in ORIGIN})
 
 
@@ -130,7 +130,7 @@ def on_library(run: Run) -> bool:
 
 
 def keep(out: Folder, name: str, result: Any) -> None:
-    """Save a table as `name.csv` or a figure as `name.png` in the folder `out`, if there is one."""
+    """Save a table or a figure in the folder `out`, if there is one. `name` ends in its format."""
     if out is None:
         return
     if (path := as_path(out) / name).suffix == ".csv":

@@ -32,7 +32,7 @@ import urllib3
 
 from .._utils.cache import cache_folder
 from .._utils.console import progress, say
-from .._utils.files import atomic, locked, read_json, write_json
+from .._utils.files import atomic, locked, read_json, validated, write_json
 from .._version import __version__
 from ..audio.reading import probe_audio
 from ..audio.timestamps import Clock
@@ -141,7 +141,9 @@ def read_receipt(out: Path) -> dict[str, Any]:
         raise InputError(f"{out}: is a file. Name a folder.")
     if not (out / RECEIPT).exists():
         return {}
-    return read_json(out / RECEIPT, version=FORMAT_VERSION, keys=("md5", "entries"))
+    receipt = read_json(out / RECEIPT, version=FORMAT_VERSION)
+    validated(list[str], receipt.get("entries"), out / RECEIPT)
+    return receipt
 
 
 def download(out: Path, *, url: str | None = None, md5: str = MD5) -> Path:
@@ -162,7 +164,7 @@ def _once(out: Path, is_complete: Callable[[], bool], fetch: Callable[[], None])
 
 def _has_library(out: Path, md5: str) -> bool:
     receipt = read_receipt(out)
-    if receipt and receipt["md5"] != md5:
+    if receipt and receipt.get("md5") != md5:
         contents = "a sample of the library" if "hours" in receipt else "another download"
         raise InputError(f"{out}: holds {contents}. Name a new folder.")
     return bool(receipt) and all((out / name).exists() for name in receipt["entries"])

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pydantic import ConfigDict
 
 from ..windows import WHOLE_BAND
 
@@ -27,6 +28,8 @@ class CallRule:
     probable class. A model that marks only the core of a long call has it widened by `margin_s`.
     Last, calls at most `song_gap_s` apart are joined.
     """
+
+    __pydantic_config__ = ConfigDict(extra="forbid")
 
     threshold: float | None
     gap_s: float = DEFAULT_GAP_S

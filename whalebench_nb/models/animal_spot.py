@@ -80,10 +80,7 @@ class AnimalSpotRecipe(WindowRecipe):
 
     first_stride: PositiveInt = 1
     filters: PositiveInt = FILTERS
-
-    def design(self) -> dict[str, Any]:
-        changed = self.settings()
-        return {name: changed[name] for name in ("first_stride", "filters") if name in changed}
+    design_fields = ("first_stride", "filters")
 
 
 def _short_recipe(profile: str, window_passes: int) -> AnimalSpotRecipe:

@@ -20,6 +20,7 @@ from ..labels import NOISE
 from ..metrics import ENOUGH_RECORDINGS, choose_thresholds
 from ..training import (
     Array,
+    Training,
     WindowRecipe,
     Windows,
     choose_windows,
@@ -118,7 +119,8 @@ class CNN(Network):
         loss = window_loss(self._loss())
         validated = drawn[drawn["validation"]]
         first, last = _stages(recipe, n_validated := validated["recording"].nunique())
-        self.history = train(self.network, loss, train_set, validation_set, first, rng, checkpoints)
+        training = Training(self.network, loss, train_set, validation_set, first, rng)
+        self.history = train(training, checkpoints)
 
         labels = validated["label"].to_numpy(object)
         truth = pd.DataFrame(labels[:, None] == outputs, columns=outputs)
@@ -126,21 +128,12 @@ class CNN(Network):
         if last:
             of_all = choose_windows(slowed, classes, last, rng)
             train_set, validation_set = self._examples(slowed, of_all, classes, last)
-            more = train(self.network, loss, train_set, validation_set, last, rng, checkpoints)
+            training = Training(self.network, loss, train_set, validation_set, last, rng)
+            more = train(training, checkpoints)
             more[["epoch", "window_passes"]] += self.history[["epoch", "window_passes"]].max()
             self.history = pd.concat([self.history, more], ignore_index=True)
-        counts = (
-            drawn.loc[~drawn["validation"], "label"].value_counts().reindex(outputs, fill_value=0)
-        )
-        has = counts + (truth.sum() if recipe.validate_on == "windows" else 0)
-        is_short = has[classes if recipe.noise_share else outputs] < recipe.windows_a_class
-        self.training = {
-            "windows": counts.to_dict(),
-            "validation_windows": truth.sum().to_dict(),
-            "short_classes": list(is_short.index[is_short]),
-            "windows_wanted": recipe.windows_a_class,
-            "window_passes": int(self.history["window_passes"].iloc[-1]),
-        }
+        self.training = _count_windows(drawn, classes, recipe)
+        self.training["window_passes"] = int(self.history["window_passes"].iloc[-1])
         if recipe.least_recall is not None:
             self.training["thresholds"] = self.thresholds
         if last:
@@ -319,6 +312,24 @@ def _stages(recipe: WindowRecipe, n_validated: int) -> tuple[WindowRecipe, Windo
     if not is_small or is_steered or recipe.least_recall is None or min(after.values()) < 2:
         return recipe, None
     return replace(recipe, **before, keep="last"), replace(recipe, **after, validation_share=0)
+
+
+def _count_windows(
+    drawn: pd.DataFrame, classes: Sequence[str], recipe: WindowRecipe
+) -> dict[str, Any]:
+    """Count the drawn windows by class, and name the classes that have fewer than were wanted."""
+    training, validation = (
+        drawn["label"][rows].value_counts().reindex([*classes, NOISE], fill_value=0)
+        for rows in (~drawn["validation"], drawn["validation"])
+    )
+    has = training + validation if recipe.validate_on == "windows" else training
+    is_short = (has.drop(NOISE) if recipe.noise_share else has) < recipe.windows_a_class
+    return {
+        "windows": training.to_dict(),
+        "validation_windows": validation.to_dict(),
+        "short_classes": list(is_short.index[is_short]),
+        "windows_wanted": recipe.windows_a_class,
+    }
 
 
 def _gather(

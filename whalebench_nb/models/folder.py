@@ -4,6 +4,7 @@ import json
 import os
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,8 +13,8 @@ from pydantic import Field
 
 from .._utils.cache import file_hash
 from .._utils.files import atomic, read_json, validated, write_json
-from ..audio.timescale import check_rate, rate_of
-from ..errors import InputError, NewerFormatError
+from ..audio.timescale import ANALYSIS_RATES, rate_of
+from ..errors import InputError
 from ..windows import SAMPLE_RATE
 from .base import Model, optional_dict
 
@@ -23,6 +24,11 @@ WEIGHTS = "model.weights.h5"
 CHECKSUM = "weights_sha256"
 STARTER = "starter"
 SHIPPED = Path(__file__).parent  # `starter` is the newest, and the earlier ones have a number
+
+
+@dataclass
+class _Rate:
+    rate: Annotated[int, Field(strict=True, ge=ANALYSIS_RATES[0], le=ANALYSIS_RATES[1])]
 
 
 @dataclass
@@ -37,6 +43,7 @@ class _NetworkCard:
 
     classes: Annotated[list[str], Field(min_length=1)]
     thresholds: dict[str, float] | None
+    settings: dict[str, Any]
     training: dict[str, Any]
     trained_on: _TrainedOn
 
@@ -96,11 +103,9 @@ def model_folder(name: str | os.PathLike[str]) -> Path:
 
 
 def read_card(folder: Path) -> dict[str, Any]:
-    """Read a folder's `model.json`."""
-    keys = ("name", "settings", "classes", "thresholds", "trained_on", "training")
-    card = read_json(folder / CARD, version=FORMAT_VERSION, keys=keys)
-    if not isinstance(card["name"], str):
-        raise InputError(f"{folder / CARD}: its name is damaged.")
+    """Read a folder's `model.json`, which must be one that whalebench wrote."""
+    card = read_json(folder / CARD, version=FORMAT_VERSION)
+    validated(str, card.get("name"), folder / CARD)
     return card
 
 
@@ -113,20 +118,19 @@ def read_network_card(folder: Path, name: str) -> dict[str, Any]:
     return card
 
 
+def optional_card(folder: Path) -> dict[str, Any]:
+    """Return `model.json`, or nothing for a user's model that has none, or one of another kind."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if isinstance((card := json.loads((folder / CARD).read_bytes()))["trained_on"], dict):
+            return dict(card)
+    return {}
+
+
 def read_rate(folder: Path) -> int:
-    """Return a stored model's sampling rate. A user's model may have no card, or one of its own."""
-    try:
-        card = json.loads((folder / CARD).read_bytes())
-        if card["format_version"] == 1 or "trained_on" not in card:
-            return SAMPLE_RATE
-    except (OSError, ValueError, KeyError, TypeError):
+    """Return a stored model's sampling rate."""
+    if optional_card(folder).get("format_version", 1) == 1:
         return SAMPLE_RATE
-    try:
-        return check_rate(read_card(folder)["rate"])
-    except NewerFormatError:
-        raise
-    except (InputError, KeyError):
-        raise InputError(f"{folder / CARD}: damaged, as it gives no valid rate.") from None
+    return validated(_Rate, read_card(folder), folder / CARD).rate
 
 
 def check_weights(folder: Path, card: Mapping[str, Any]) -> None:

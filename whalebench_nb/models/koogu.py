@@ -60,10 +60,7 @@ class KooguRecipe(WindowRecipe):
     hop_length: PositiveInt = HOP_LENGTH
     class_balance: Share = 1
     dropout: BelowOne = DROPOUT
-
-    def design(self) -> dict[str, Any]:
-        changed = self.settings()
-        return {name: changed[name] for name in ("hop_length", "dropout") if name in changed}
+    design_fields = ("hop_length", "dropout")
 
 
 def _short_recipe(profile: str, window_passes: int) -> KooguRecipe:

@@ -21,7 +21,7 @@ from .._utils.console import progress, say
 from .._utils.files import atomic, remove_leftovers
 from .._utils.provenance import library_versions
 from ..errors import InputError, warn
-from ..training import Examples, Loss, Progress, Recipe, Training
+from ..training import Progress, Recipe, Training
 from ..windows import SAMPLE_RATE
 from .base import Model
 from .folder import WEIGHTS, check_weights, read_rate, write_card
@@ -134,17 +134,8 @@ def resumable(
         yield {}
 
 
-def train(
-    network: Any,
-    compute_loss: Loss,
-    train_set: Examples,
-    validation_set: Examples,
-    recipe: Recipe,
-    rng: np.random.Generator,
-    checkpoints: Checkpoints | None = None,
-) -> pd.DataFrame:
+def train(training: Training, checkpoints: Checkpoints | None) -> pd.DataFrame:
     """Run a `Training` with a progress bar and a checkpoint for each epoch. Return its history."""
-    training = Training(network, compute_loss, train_set, validation_set, recipe, rng)
     path = checkpoints.path_for(training) if checkpoints else None
     if path and path.exists():
         restore_checkpoint(training, path)

@@ -9,12 +9,11 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast, get_type_hints
+from typing import Any, cast
 
 from pydantic import TypeAdapter, ValidationError
 
 from ..errors import InputError, option, require_choice
-from ..training import Recipe
 from .animal_spot import AnimalSpot
 from .base import Model, set_rate
 from .cnn import CNN
@@ -182,22 +181,17 @@ def override(network: Network, profile: str, overrides: Mapping[str, Any]) -> No
     """Change fields of one profile's recipe in this `network`, after checking each of them."""
     require_choice("profile", profile, network.recipes)
     recipe = network.recipes[profile]
-    types = get_type_hints(type(recipe))
-    for name in overrides:
-        require_choice(f"setting of {network.name}", name, sorted(types))
+    for name, value in overrides.items():
+        require_choice(f"setting of {network.name}", name, sorted(vars(recipe)))
+        if isinstance(value, bool) and not isinstance(getattr(recipe, name), bool):
+            raise InputError(f"The setting {name} cannot be {value!r}.")  # nor stand for 0 or 1
     values = vars(recipe) | dict(overrides)
     if not isinstance(values["tenth_from"], list | tuple):
         values["tenth_from"] = [values["tenth_from"]]
-    network.recipes = {**network.recipes, profile: _checked(type(recipe), values)}
-
-
-def _checked(kind: type[Recipe], values: Mapping[str, Any]) -> Recipe:
-    for name, value in values.items():  # pydantic would take true for 1
-        if isinstance(value, bool) and get_type_hints(kind)[name] is not bool:
-            raise InputError(f"The setting {name} cannot be {value!r}.")
     try:
-        return TypeAdapter(kind).validate_python(values)
+        changed = TypeAdapter(type(recipe)).validate_python(values)
     except ValidationError as error:
         fault = error.errors()[0]
         name, cause = str(fault["loc"][0]), fault["msg"].removeprefix("Input ")
         raise InputError(f"The setting {name} {cause}, got {fault['input']!r}.") from None
+    network.recipes = {**network.recipes, profile: changed}

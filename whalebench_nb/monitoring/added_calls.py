@@ -67,8 +67,8 @@ def read_trials(scan: StoredScan) -> dict[str, Trial]:
     if not (path := scan.path / TRIALS).exists():
         return {}
     advice = "Delete it, and `rates` measures the probability of detection again."
-    record = read_json(path, version=FORMAT_VERSION, keys=("trials",), advice=advice)
-    return validated(dict[str, Trial], record["trials"], path, advice)
+    record = read_json(path, version=FORMAT_VERSION, advice=advice)
+    return validated(dict[str, Trial], record.get("trials"), path, advice)
 
 
 def class_bands(scan: StoredScan, calls: pd.DataFrame) -> dict[str, tuple[float, float]]:

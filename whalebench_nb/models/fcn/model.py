@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import TypeAdapter
 from scipy import ndimage, special
 
+from ..._utils.files import validated
 from ..._utils.parallel import thread_map
 from ...audio.recording import Recording
 from ...audio.timescale import to_true
@@ -22,10 +22,10 @@ from ...events.matching import IOU, greedy_matching, overlapping
 from ...images import check_samples
 from ...labels import label_windows
 from ...metrics import DEFAULT_THRESHOLD, choose_thresholds
-from ...training import reset_keras
+from ...training import Training, reset_keras
 from ...windows import HOP_S, WHOLE_BAND, WINDOW_S
 from ..base import Scores, common_rate, describe_fit
-from ..folder import read_network_card
+from ..folder import CARD, read_network_card
 from ..network import Checkpoints, Network, train
 from .examples import ConcatenatedFeatures, Crops, concatenate_features, flank_s, split_segments
 from .front_end import FRAME_S, Floats, count_frames
@@ -160,8 +160,8 @@ class FCN(Network):
         validation_crops = Crops(validation_set, self.design, recipe, _VALIDATION_CROPS)
         grid = {"hop": round(HOP_S / FRAME_S / self.design.stride), "hops": round(WINDOW_S / HOP_S)}
         loss = frame_loss(window_weight=recipe.window_weight, **grid)
-        history = train(self.network, loss, train_crops, validation_crops, recipe, rng, checkpoints)
-        self.history = history.rename(columns={"window_passes": "crops"})
+        training = Training(self.network, loss, train_crops, validation_crops, recipe, rng)
+        self.history = train(training, checkpoints).rename(columns={"window_passes": "crops"})
 
         self._choose_thresholds(train_set, validation_set, recipe)
         self.trained_on = describe_fit(recordings, profile, seed)
@@ -182,15 +182,10 @@ class FCN(Network):
     def load(self, folder: Path) -> Self:
         """Restore a saved network, and return it."""
         card = read_network_card(Path(folder), self.name)
-        try:
-            self.design = TypeAdapter(Design).validate_python(card["settings"]["design"])
-            rules = TypeAdapter(dict[str, CallRule]).validate_python(card["training"]["call_rules"])
-            if set(rules) != set(card["classes"]):
-                raise ValueError
-        except (KeyError, TypeError, ValueError):
-            raise InputError(
-                f"{folder}: its model.json is damaged, and describes no fcn."
-            ) from None
+        self.design = validated(Design, card["settings"].get("design"), path := Path(folder, CARD))
+        rules = validated(dict[str, CallRule], card["training"].get("call_rules"), path)
+        if set(rules) != set(card["classes"]):
+            raise InputError(f"{path}: damaged, as its rules are not those of its classes.")
         self._restore(Path(folder), card)
         self._stored_thresholds = dict(self.thresholds or {})
         return self
@@ -202,9 +197,8 @@ class FCN(Network):
     def _recipe(self, profile: str, n_classes: int) -> FrameRecipe:
         recipe = self.recipes[profile]
         if self._start is None:
-            return replace(
-                recipe, crops_an_epoch=recipe.crops_an_epoch * min(n_classes + 1, 4) // 2
-            )
+            n_crops = recipe.crops_an_epoch * min(n_classes + 1, 4) // 2
+            return replace(recipe, crops_an_epoch=n_crops)
         rate = recipe.learning_rate * _FINE_TUNING["learning_rate"]
         epochs = max(1, round(recipe.epochs * _FINE_TUNING["epochs"]))
         return replace(recipe, learning_rate=rate, epochs=epochs)

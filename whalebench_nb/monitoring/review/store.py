@@ -6,14 +6,14 @@ it holds at any threshold, after a move, and when recordings are added.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
-from ..._utils.files import locked, plain, read_json, write_json
+from ..._utils.files import locked, plain, read_json, validated, write_json
 from ...errors import InputError
 from ...events.calls import CallRule
 from ...events.matching import optimal_matching, overlapping
@@ -78,8 +78,8 @@ class Span:
 class Review:
     """All verdicts and spans of a scan, in the order in which they were stored."""
 
-    verdicts: list[Verdict] = field(default_factory=list)
-    spans: list[Span] = field(default_factory=list)
+    verdicts: list[Verdict]
+    spans: list[Span]
 
     def add_verdicts(self, rows: pd.DataFrame) -> None:
         """Append the rows of a sample's table that say something new."""
@@ -157,12 +157,12 @@ class Review:
 
 def names_of(kind: type) -> list[str]:
     """Return the names of a dataclass's fields."""
-    return [one.name for one in fields(kind)]
+    return [field.name for field in fields(kind)]
 
 
 def table_of(items: Sequence[Any], kind: type) -> pd.DataFrame:
     """Return verdicts, spans or calls as a table, in which a missing number is NaN."""
-    numbers = {one.name: float for one in fields(kind) if one.type in (float, float | None)}
+    numbers = {field.name: float for field in fields(kind) if field.type in (float, float | None)}
     return pd.DataFrame(map(vars, items), columns=names_of(kind)).astype(numbers)
 
 
@@ -198,15 +198,15 @@ def is_trained_on(scan: StoredScan, rows: pd.DataFrame) -> Any:
 def read_review(scan: StoredScan) -> Review:
     """Read a scan's review, which is empty if nothing has been reviewed."""
     if not (path := scan.path / RECORD).exists():
-        return Review()
-    record = read_json(path, version=FORMAT_VERSION, keys=("spans",), advice=_ADVICE)
+        return Review([], [])
+    record = read_json(path, version=FORMAT_VERSION, advice=_ADVICE)
     try:
-        record = _from_format_1(record, scan) if record["format_version"] == 1 else record
-        return TypeAdapter(Review).validate_python(plain(record))
+        record = plain(_from_format_1(record, scan)) if record["format_version"] == 1 else record
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError):
         raise InputError(f"{path}: damaged. {_ADVICE}") from None
+    return validated(Review, record, path, _ADVICE)
 
 
 @contextmanager

@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import TypeAdapter
 
-from ..._utils.files import atomic, read_json, write_json
+from ..._utils.files import atomic, read_json, validated, write_json
 from ..._utils.provenance import library_versions
 from ...audio.library import is_audible
 from ...audio.problems import some_of
@@ -257,9 +256,7 @@ class StoredScan:
         segments = self.timeline.segments
         first = segments[segments["deployment"] == deployment].iloc[0]
         zone = clock_of(self.files[first["number"]]).zone
-        if zone and (
-            offset := datetime.fromtimestamp(np.nan_to_num(first["unix"]), zone).utcoffset()
-        ):
+        if offset := datetime.fromtimestamp(np.nan_to_num(first["unix"]), zone).utcoffset():
             return round(offset.total_seconds() / 3600)
         return round((self.site(deployment).longitude or 0) / 15)
 
@@ -374,11 +371,9 @@ class StoredScan:
     ) -> pd.DataFrame:
         """Return the calls in what `scan_clips` wrote, timed from the start of their `clip`."""
         offsets_s = np.cumsum([0, *lengths_s])
-        clips = ScannedFile(
-            "", "", "", "", raw=key, rate=self.analysis_rate, measured=True
-        )._replace(
-            duration_s=offsets_s[-1], stretches=[(offset_s, None) for offset_s in offsets_s[:-1]]
-        )
+        stretches = [(offset_s, None) for offset_s in offsets_s[:-1]]
+        clips = ScannedFile("", "", "", "", raw=key, rate=self.analysis_rate, measured=True)
+        clips = clips._replace(duration_s=offsets_s[-1], stretches=stretches)
         scan = StoredScan(folder, self.model, self.channel, [clips], [])
         calls = scan.calls_by(rules)
         calls["clip"] = scan.timeline.rows_at(calls["at_s"])
@@ -414,17 +409,12 @@ def read_scan(folder: Path, record: str = RECORD) -> StoredScan:
     if not (folder / record).is_file():
         why = f"has no {RECORD}, so `detect` did not write it"
         raise InputError(f"{folder}: {why if folder.exists() else 'no such folder'}.")
-    content = read_json(folder / record, version=FORMAT_VERSION, advice=_ANEW)
-    try:
-        scan = TypeAdapter(StoredScan).validate_python(content | {"path": folder})
-        model = TypeAdapter(_ModelRecord).validate_python(scan.model)
-        if set(model.classes) - set(model.rules) or any(
-            entry.raw and not (entry.rate > 0 and entry.stretches) for entry in scan.files
-        ):
-            raise ValueError
-        return scan if content["format_version"] > 2 else _without_dates(scan)
-    except (ValueError, IndexError):
-        raise InputError(f"{folder / RECORD}: damaged. {_ANEW}") from None
+    content = read_json(path := folder / record, version=FORMAT_VERSION, advice=_ANEW)
+    scan = validated(StoredScan, content | {"path": folder}, path, _ANEW)
+    model = validated(_ModelRecord, scan.model, path, _ANEW)
+    if set(model.classes) - set(model.rules) or not all(map(ScannedFile.is_whole, scan.files)):
+        raise InputError(f"{path}: damaged. {_ANEW}")
+    return scan if content["format_version"] > 2 else _without_dates(scan)
 
 
 def _without_dates(scan: StoredScan) -> StoredScan:

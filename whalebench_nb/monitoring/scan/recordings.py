@@ -78,6 +78,11 @@ class ScannedFile(NamedTuple):
         needed = self._fields[: self._fields.index("dead")]
         return {key: value for key, value in self._asdict().items() if value or key in needed}
 
+    def is_whole(self) -> bool:
+        """Say whether a stored entry has a name within its path, and the times of any scores."""
+        is_named = self.file.count("/") < self.path.count("/") + self.path.count("\\")
+        return is_named and (not self.raw or (self.rate > 0 and bool(self.stretches)))
+
     def is_present(self) -> bool:
         """Say whether the recording that was scanned is still at its path."""
         return bool(self.content) and content_of(Path(self.path)) == self.content

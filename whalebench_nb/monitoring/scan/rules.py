@@ -8,9 +8,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
-
-from ..._utils.files import read_json, write_json
+from ..._utils.files import read_json, validated, write_json
 from ...errors import InputError, require_choice
 from ...events.calls import CallRule
 
@@ -72,19 +70,15 @@ def _read(path: Path, model: Mapping[str, Any]) -> dict[str, CallRule]:
     """Read stored rules. What they leave out stays as the model has it."""
     path = path / SWEPT if path.is_dir() else path
     advice = "`export --threshold model` goes back to the model's own."
-    content = read_json(path, version=FORMAT_VERSION, keys=("model", "rules"), advice=advice)
-    if path.name != EXPORTED and content["model"] != model["fingerprint"]:
+    content = read_json(path, version=FORMAT_VERSION, advice=advice)
+    if path.name != EXPORTED and content.get("model", "") != model["fingerprint"]:
         raise InputError(f"{path}: these thresholds are for another model.")
-    try:
-        given = TypeAdapter(dict[str, dict[str, float | None]]).validate_python(content["rules"])
-        rules = {}
-        for name, rule in given.items():
-            require_choice("class", name, model["classes"])
-            known = {key: value for key, value in rule.items() if value is not None}
-            rules[name] = CallRule(**model["rules"][name] | known)
-    except (ValueError, TypeError) as error:
-        cause = error if isinstance(error, InputError) else advice
-        raise InputError(f"{path}: its rules are damaged. {cause}") from None
+    stored, rules = validated(dict[str, dict[str, Any]], content.get("rules"), path, advice), {}
+    for name, rule in stored.items():
+        if name not in model["classes"]:
+            raise InputError(f"{path}: the model has no class {name!r}. {advice}")
+        given = {key: value for key, value in rule.items() if value is not None}
+        rules[name] = validated(CallRule, model["rules"][name] | given, path, advice)
     return rules
 
 

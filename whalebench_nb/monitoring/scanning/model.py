@@ -21,8 +21,16 @@ from ...audio.recording import is_simulated
 from ...audio.timescale import rate_of, to_true
 from ...errors import InputError, option
 from ...events.calls import CallRule
-from ...models.base import Model, check_thresholds, optional_dict
-from ...models.folder import CARD, CHECKSUM, SHIPPED, STARTER, model_folder, read_rate
+from ...models.base import Model, check_thresholds, optional_dict, set_rate, true_rule
+from ...models.folder import (
+    CARD,
+    CHECKSUM,
+    SHIPPED,
+    STARTER,
+    model_folder,
+    optional_card,
+    read_rate,
+)
 from ...windows import SAMPLE_RATE
 from ..scan.folder import StoredScan
 
@@ -44,7 +52,8 @@ def open_detector(model: ModelChoice, module: str | None = None) -> Detector:
 
     model = STARTER if model is None else model
     if isinstance(model, str | os.PathLike):
-        fitted, trained_on = load_model(model, model=module), _trained_on(model_folder(model))
+        fitted = load_model(model, model=module)
+        trained_on = optional_card(model_folder(model)).get("trained_on", {})
     else:
         fitted, trained_on = model, optional_dict(model, "trained_on")
         if not (hasattr(model, "scores") and len(getattr(model, "classes", ()))):
@@ -80,7 +89,7 @@ def model_of_scan(scan: StoredScan, given: ModelChoice = None) -> ModelChoice:
                 f"note: this scan was begun with {name or 'an earlier starter'}, and goes on with "
                 "it. A scan into a new folder uses the newest starter."
             )
-        if scan.model_folder.is_dir() and fingerprint_of(scan.model_folder) == fingerprint:
+        if _has_copy(scan):
             return scan.model_folder
         if name := starter_name(fingerprint):
             return SHIPPED / name
@@ -89,10 +98,8 @@ def model_of_scan(scan: StoredScan, given: ModelChoice = None) -> ModelChoice:
             f"{scan.path}: has no copy of its model, {scan.model_name}. "
             f"Name it with {option('model')}."
         )
-    if not fingerprint or (fingerprint_of(given), rate_of_choice(given)) != (
-        fingerprint,
-        scan.analysis_rate,
-    ):
+    is_same = fingerprint and fingerprint_of(given) == fingerprint
+    if not is_same or rate_of_choice(given) != scan.analysis_rate:
         raise InputError(
             f"{scan.path}: holds the scores of another model, "
             f"{starter_name(fingerprint) or scan.model_name}. "
@@ -101,13 +108,15 @@ def model_of_scan(scan: StoredScan, given: ModelChoice = None) -> ModelChoice:
     return given
 
 
+def _has_copy(scan: StoredScan) -> bool:
+    folder = scan.model_folder
+    return folder.is_dir() and fingerprint_of(folder) == scan.model["fingerprint"]
+
+
 def keep_copy(scan: StoredScan, model: ModelChoice) -> None:
     """Copy the model into a locked scan, unless the scan has it or the model cannot be saved."""
     copy, model = scan.model_folder, STARTER if model is None else model
-    if (
-        not scan.model["fingerprint"]
-        or fingerprint_of(copy if copy.is_dir() else None) == scan.model["fingerprint"]
-    ):
+    if not scan.model["fingerprint"] or _has_copy(scan):
         return
     shutil.rmtree(copy, ignore_errors=True)
     remove_leftovers(copy.parent, copy.name)
@@ -128,7 +137,6 @@ def load_detector(scan: StoredScan, model: ModelChoice = None, module: str | Non
 
 def load_choice(scan: StoredScan, model: ModelChoice, module: str | None) -> Model:
     """Load a model that is known to be the scan's, unless it is loaded."""
-    from ...models.base import set_rate
     from ...models.registry import BUILT_IN, load_model
 
     if model is not None and not isinstance(model, str | os.PathLike):
@@ -145,17 +153,15 @@ def load_choice(scan: StoredScan, model: ModelChoice, module: str | None) -> Mod
 
 def starter_name(fingerprint: str | None) -> str | None:
     """Return the name of the starter that has this fingerprint, if the package has one."""
-    cards = sorted(SHIPPED.glob(f"{STARTER}*/{CARD}"), key=lambda card: card.parent.name)
-    return next(
-        (card.parent.name for card in cards if fingerprint_of(card.parent) == fingerprint), None
-    )
+    folders = sorted(SHIPPED.glob(f"{STARTER}*"))
+    return next((folder.name for folder in folders if fingerprint_of(folder) == fingerprint), None)
 
 
 def rate_of_choice(model: ModelChoice) -> int:
     """Return the sampling rate of a model, without loading it."""
-    return (
-        read_rate(model_folder(model)) if isinstance(model, str | os.PathLike) else rate_of(model)
-    )
+    if isinstance(model, str | os.PathLike):
+        return read_rate(model_folder(model))
+    return rate_of(model)
 
 
 def check_class_count(classes: Sequence[str], whose: str) -> None:
@@ -169,8 +175,6 @@ def check_class_count(classes: Sequence[str], whose: str) -> None:
 
 def rules_of(model: Model) -> dict[str, CallRule]:
     """Return a model's own rules for single calls, or else rules with its thresholds."""
-    from ...models.base import true_rule
-
     thresholds = check_thresholds(model)
     limits = [None] * len(model.classes) if thresholds is None else thresholds.tolist()
     plain_rules = map(to_true(rate_of(model)).convert, map(CallRule, limits))
@@ -179,14 +183,6 @@ def rules_of(model: Model) -> dict[str, CallRule]:
     return rules | {
         name: true_rule(model, rule) for name, rule in custom if isinstance(rule, CallRule)
     }
-
-
-def _trained_on(folder: Path) -> dict[str, Any]:
-    """Read `trained_on`, which the `model.json` of a user's model may lack."""
-    try:
-        return dict(json.loads((folder / CARD).read_bytes())["trained_on"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return {}
 
 
 def fingerprint_of(model: ModelChoice) -> str | None:
