@@ -13,7 +13,6 @@ cells and keeps 2,700, so `fast_images` makes all images of a recording with les
 """
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 import scipy
@@ -23,7 +22,7 @@ from PIL import Image
 from scipy import fft
 
 from .errors import InputError
-from .windows import HOP, SAMPLE_RATE, WINDOW, count_windows, cut_windows
+from .windows import HOP, SAMPLE_RATE, WINDOW, Array, count_windows, cut_windows
 
 HEIGHT, WIDTH = 90, 30
 WIN_LENGTH, HOP_LENGTH, N_FFT = 256, 6, 3570
@@ -59,7 +58,7 @@ def cnn_images(samples: ArrayLike, *, exact: bool = False) -> NDArray[np.uint8]:
     return np.array(images, dtype=np.uint8).reshape(-1, HEIGHT, WIDTH)
 
 
-def literal_image(window: NDArray[Any]) -> NDArray[np.uint8]:
+def literal_image(window: Array) -> NDArray[np.uint8]:
     """Return the (90, 30) image of 3,750 samples: loud is dark, and row 0 is 125 Hz."""
     filtered = band_pass(normalise(window))
     inverted = 1 - stft_magnitude(filtered, window=_HAMMING, hop_length=HOP_LENGTH, n_fft=N_FFT)
@@ -74,7 +73,7 @@ def literal_image(window: NDArray[Any]) -> NDArray[np.uint8]:
     return np.asarray(image)
 
 
-def check_samples(samples: ArrayLike) -> NDArray[Any]:
+def check_samples(samples: ArrayLike) -> Array:
     """Return `samples` as an array, if they are one channel of finite numbers."""
     audio = np.asarray(samples)
     if audio.ndim != 1 or audio.dtype.kind not in "fiu":
@@ -86,7 +85,7 @@ def check_samples(samples: ArrayLike) -> NDArray[Any]:
     return audio
 
 
-def normalise(windows: NDArray[Any]) -> NDArray[np.float64]:
+def normalise(windows: Array) -> NDArray[np.float64]:
     """Remove each window's mean and scale its peak to 1, along the last axis."""
     centred = windows - windows.mean(axis=-1, keepdims=True, dtype=np.float64)
     return np.asarray(centred / np.maximum(np.abs(centred).max(axis=-1, keepdims=True), 1e-24))
@@ -97,13 +96,13 @@ def _sections() -> NDArray[np.float64]:
     return np.asarray(scipy.signal.butter(20, [5, 124], "bandpass", fs=SAMPLE_RATE, output="sos"))
 
 
-def band_pass(samples: NDArray[Any]) -> NDArray[np.float64]:
+def band_pass(samples: Array) -> NDArray[np.float64]:
     """Filter the last axis to 5–124 Hz with a Butterworth filter of order 20, forward only."""
     return np.asarray(scipy.signal.sosfilt(_sections(), samples), dtype=np.float64)
 
 
 def stft_magnitude(
-    samples: NDArray[Any], *, window: NDArray[Any], hop_length: int, n_fft: int | None = None
+    samples: Array, *, window: Array, hop_length: int, n_fft: int | None = None
 ) -> NDArray[np.float64]:
     """Compute the magnitude of the short-time Fourier transform (STFT), with shape (..., f, t).
 
@@ -138,7 +137,7 @@ MEMORY_S = 20.0
 Floats = NDArray[np.float32]
 
 
-def fast_images(samples: NDArray[Any]) -> NDArray[np.uint8]:
+def fast_images(samples: Array) -> NDArray[np.uint8]:
     """Return the (windows, 90, 30) images of a recording."""
     images = np.empty((count_windows(len(samples)), HEIGHT, WIDTH), dtype=np.uint8)
     if not len(images):
@@ -166,9 +165,8 @@ def _batch_images(samples: NDArray[np.float64], filtered: NDArray[np.float64]) -
 
     def per_window(of_unshared: Floats, of_shared: Floats, every: int = 1) -> Floats:
         """Join (windows, unshared frames, k) and (all frames, k) into (windows, frames, k)."""
-        rest = sliding_window_view(of_shared, _FRAMES, axis=0)[:: HOP // _FAST_HOP_LENGTH].swapaxes(
-            1, 2
-        )
+        rest = sliding_window_view(of_shared, _FRAMES, axis=0).swapaxes(1, 2)
+        rest = rest[:: HOP // _FAST_HOP_LENGTH]
         return np.concatenate([of_unshared[:, ::every], rest[:, _UNSHARED::every]], axis=1)
 
     peak = _peaks(per_window(_peaks(unshared), _peaks(shared))[..., 0])[:, 0]
@@ -188,9 +186,8 @@ def _batch_images(samples: NDArray[np.float64], filtered: NDArray[np.float64]) -
 
 def _magnitudes(filtered: NDArray[np.float64]) -> Floats:
     """Return the (..., frames, bins) magnitude spectrogram along the last axis."""
-    frames = sliding_window_view(filtered.astype(np.float32), WIN_LENGTH, axis=-1)[
-        ..., ::_FAST_HOP_LENGTH, :
-    ]
+    frames = sliding_window_view(filtered.astype(np.float32), WIN_LENGTH, axis=-1)
+    frames = frames[..., ::_FAST_HOP_LENGTH, :]
     padded = np.zeros((*frames.shape[:-1], _FAST_N_FFT), dtype=np.float32)
     np.multiply(frames, _HAMMING.astype(np.float32), out=padded[..., :WIN_LENGTH])
     return np.asarray(np.abs(fft.rfft(padded, overwrite_x=True)))
@@ -214,7 +211,7 @@ def _resizing_matrices() -> tuple[Floats, Floats]:
     return np.ascontiguousarray(rows[:, ::-1]), np.ascontiguousarray(columns.T)
 
 
-def _resizing(coarse: NDArray[Any], fine: NDArray[Any], size: int) -> Floats:
+def _resizing(coarse: Array, fine: Array, size: int) -> Floats:
     """Spread each `coarse` cell over the recipe's `fine` grid, and resize it as Pillow does."""
     spread = np.array([np.interp(fine, coarse, cell) for cell in np.eye(len(coarse))], np.float32)
     resized = Image.fromarray(spread).resize((size, len(coarse)), Image.Resampling.LANCZOS)

@@ -50,6 +50,10 @@ class WindowScores:
     nmr_by_class: pd.Series = field(repr=False)
     absent: list[str] = field(repr=False)
 
+    def as_dict(self) -> dict[str, float]:
+        """Return the four metrics by their names."""
+        return {"tcr": self.tcr, "nmr": self.nmr, "cmr": self.cmr, "f": self.f}
+
 
 def fitness(tcr: float, nmr: float, cmr: float) -> float:
     """Compute the benchmark's fitness F, in which false alarms count twice.
@@ -215,17 +219,17 @@ def _gain_curve(
     y_true: NDArray[np.bool_], column: int, scores: NDArray[np.float64]
 ) -> pd.DataFrame:
     """Return one class's recall, NMR and what it adds to F, at ever lower thresholds."""
-    own, is_noise = y_true[:, column], y_true[:, -1]
+    is_call, is_noise = y_true[:, column], y_true[:, -1]
     shares = np.linspace(0, 1, 101)
     levels = np.unique(
-        [np.quantile(scores[rows], shares, method="lower") for rows in (own, is_noise)]
+        [np.quantile(scores[rows], shares, method="lower") for rows in (is_call, is_noise)]
     )
     above_all = levels[-1] + (np.ptp(levels) / 100 or 1)
     thresholds = np.array([above_all, *(levels[1:] + levels[:-1])[::-1] / 2])
     y_pred = scores[:, None] >= thresholds
     calls = [rows for rows in y_true[:, :-1].T if rows.any()]
-    confused = sum((y_pred & ~own[:, None])[rows].mean(axis=0) for rows in calls)
-    recall, nmr = y_pred[own].mean(axis=0), y_pred[is_noise].mean(axis=0)
+    confused = sum((y_pred & ~is_call[:, None])[rows].mean(axis=0) for rows in calls)
+    recall, nmr = y_pred[is_call].mean(axis=0), y_pred[is_noise].mean(axis=0)
     found = (recall - confused / max(1, y_true.shape[1] - 2)) / len(calls)
     curve = pd.DataFrame({"threshold": thresholds, "recall": recall, "nmr": nmr})
     curve["gain"] = (found - 2 * nmr) / 4

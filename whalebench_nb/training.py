@@ -16,9 +16,8 @@ from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, Positi
 
 from .errors import InputError
 from .labels import INAUDIBLE, MERGES, NOISE, label_windows
-from .windows import HOP, WINDOW
+from .windows import HOP, WINDOW, Array
 
-Array = NDArray[Any]
 Batch = tuple[Array, Array, Array]
 Loss = Callable[[Any, Any, Any], Any]  # from targets, outputs and weights to loss and accuracy
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
+Array = NDArray[Any]
 SAMPLE_RATE = 250
 WINDOW_S = 15.0
 HOP_S = 2.5
@@ -40,7 +41,7 @@ def window_starts(n_samples: int) -> NDArray[np.float64]:
     return HOP_S * np.arange(count_windows(n_samples), dtype=np.float64)
 
 
-def cut_windows(samples: NDArray[Any]) -> NDArray[Any]:
+def cut_windows(samples: Array) -> Array:
     """Return a read-only view of `samples` with shape (windows, 3750)."""
     if len(samples) < WINDOW:
         return np.empty((0, WINDOW), dtype=samples.dtype)

@@ -132,22 +132,22 @@ def test_other_formats_that_are_cut_short_give_what_is_there(tmp_path, name, kin
         assert len(wb.read_audio(path)) == pytest.approx(2500, abs=250)
 
 
-def test_loud_faint_offset_and_silent_audio_give_the_pictures_that_they_should(tmp_path):
+def test_loud_faint_offset_and_silent_audio_give_the_images_that_they_should(tmp_path):
     sound = 0.2 * sine(26, 2000, 20) + np.random.default_rng(0).normal(0, 0.02, 40_000)
 
-    def pictures(samples, subtype):
+    def images(samples, subtype):
         soundfile.write(path := tmp_path / "a.wav", samples, 2000, subtype)
         return wb.cnn_images(wb.read_audio(path)).astype(int)
 
-    expected = pictures(sound, "PCM_16")
+    expected = images(sound, "PCM_16")
     for samples, subtype in [
         (sound, "PCM_24"),
         (sound * 30, "FLOAT"),
         (sound / 25, "PCM_16"),
         (sound - 0.6, "PCM_16"),
     ]:
-        assert np.abs(pictures(samples, subtype) - expected).mean() < 0.2
-    assert np.ptp(pictures(0 * sound, "PCM_16")) == 0
+        assert np.abs(images(samples, subtype) - expected).mean() < 0.2
+    assert np.ptp(images(0 * sound, "PCM_16")) == 0
 
 
 @pytest.mark.parametrize(("version", "channels"), [(0, 1), (1, 1), (2, 4)])

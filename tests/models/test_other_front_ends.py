@@ -22,16 +22,16 @@ def test_koogus_input_is_the_power_density_in_decibels():
 
 
 def test_animal_spots_input_is_scaled_and_padded():
-    [picture] = animal_spot_inputs(WINDOW)
-    assert picture.shape == (60, 90) and (picture[1:58].min(), picture.max()) == (0, 1)
-    assert np.flatnonzero(picture.any(axis=1)).tolist() == list(range(1, 58))
-    assert picture[30].argmax() == pytest.approx((40 * 256 / 250 - 5) * 90 / 122, abs=1)
+    [image] = animal_spot_inputs(WINDOW)
+    assert image.shape == (60, 90) and (image[1:58].min(), image.max()) == (0, 1)
+    assert np.flatnonzero(image.any(axis=1)).tolist() == list(range(1, 58))
+    assert image[30].argmax() == pytest.approx((40 * 256 / 250 - 5) * 90 / 122, abs=1)
     assert not animal_spot_inputs(np.zeros((1, 3750))).any()
 
 
 def test_augmentation_scales_pitch_and_length_within_their_ranges():
-    pictures = animal_spot_inputs(np.repeat(WINDOW, 300, axis=0), np.random.default_rng(0))
-    loud = pictures > 0.9
+    images = animal_spot_inputs(np.repeat(WINDOW, 300, axis=0), np.random.default_rng(0))
+    loud = images > 0.9
     hz = (loud.sum(axis=1).argmax(axis=1) * 122 / 90 + 5) * 250 / 256
     seconds = loud.any(axis=2).sum(axis=1) * 62 / 250
     assert np.percentile(hz / 40, [1, 50, 99]) == pytest.approx([0.5, 0.75**0.5, 1.5], abs=0.08)

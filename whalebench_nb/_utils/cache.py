@@ -15,17 +15,15 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import platformdirs
-from numpy.typing import NDArray
 
 from .._version import __version__
 from ..errors import InputError
+from ..windows import Array
 from .files import atomic
 
-Array = NDArray[Any]
 LIMIT, DEFAULT_GB = "WHALEBENCH_CACHE_GB", 20
 _KEPT_FREE = 2e9  # bytes, so that the cache never takes the room of a result
 _SHARDS = 16  # Each folder gets its share of the limit, so that adding an array lists only one.

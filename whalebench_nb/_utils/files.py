@@ -178,6 +178,11 @@ def locked(folder: Path, *, wait: bool = False, waiting: str = "") -> Iterator[N
         lock.release()
 
 
+def n_in_common(*paths: Any) -> int:
+    """Count the first letters, or the first folders of a list, in which all `paths` agree."""
+    return len(os.path.commonprefix(paths))  # noqa: RUF071 (it need not end at a separator)
+
+
 def holds_nothing(folder: Path) -> bool:
     """Say whether a folder is empty, but for what whalebench keeps there while it writes."""
     return all(path.name.startswith(".whalebench-") for path in folder.iterdir())

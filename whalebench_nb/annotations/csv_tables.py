@@ -13,7 +13,7 @@ from ..audio.problems import Problem
 from ..audio.reading import RATES, ReadingOptions
 from ..audio.timestamps import Clock
 from ..errors import InputError
-from ..windows import WINDOW_S
+from ..windows import WINDOW_S, Array
 from .rows import (
     LABEL_COLUMNS,
     SCORE_COLUMNS,
@@ -174,7 +174,7 @@ def _lengths_s(table: TextTable, layout: ToolLayout) -> NDArray[np.float64]:
     return np.asarray(lengths / rate)
 
 
-def _rate_of(samples: NDArray[Any], seconds: NDArray[Any]) -> float | None:
+def _rate_of(samples: Array, seconds: Array) -> float | None:
     """Return the rate at which these seconds give these wrapped sample numbers, if there is one.
 
     >>> seconds = np.array([50_000.5, 200_000.25])

@@ -8,13 +8,13 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from itertools import groupby, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..errors import InputError, option
+from ..windows import Array
 from .headers import Segment, SoundTrapLog, stated_start
 from .problems import some_of
 
@@ -56,6 +56,7 @@ _OFFSET = re.compile(
 )
 _YEARS = range(1940, 2100)
 NO_TIMES = "none"  # the time format that takes no start from any name
+CLOCKS_AGREE_S = 2.0  # by which the time in a file's name may be off
 _SEAMLESS_S = 0.5  # by which a segment may miss the end of the one before
 _RESET_DAYS = 3650  # between two recordings of one deployment
 # How the parts of a split file are named: a_60.0s-120.0s.wav, a_part2.wav or a_002.wav.
@@ -101,7 +102,7 @@ def unbroken(segments: Iterable[Segment]) -> tuple[Stretch, ...]:
     return tuple(stretches)
 
 
-def seconds_into(stretches: Sequence[Stretch], unix: NDArray[Any]) -> NDArray[Any]:
+def seconds_into(stretches: Sequence[Stretch], unix: Array) -> Array:
     """Convert times since 1970 to seconds into a file. One in a gap moves to the gap's end."""
     number = np.searchsorted(
         [stretch.start_utc.timestamp() for stretch in stretches[1:]], unix, "right"

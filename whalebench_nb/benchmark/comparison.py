@@ -14,7 +14,7 @@ from scipy import stats
 from ..errors import InputError, warn
 from ..metrics import ALWAYS_NOISE_F, tcr_at_nmr, window_scores
 from ..published import DATA
-from .fold import COMPARED, METRIC_NAMES, SCORES, Fold, columns_of, name_overrides, settings_in_use
+from .fold import COMPARED, SCORES, Fold, columns_of, name_overrides, settings_in_use
 from .results import Run, finished_folds, load_run
 
 ALWAYS_NOISE = "always Noise"
@@ -85,7 +85,7 @@ def compare(runs: Folds | Iterable[Folds], *, baselines: bool = False) -> Compar
                 f"{folds[0].folder or folds[0]}, so their scores cannot be compared."
             )
     results = _on_shared_blocks(_results(folds))
-    own = set(results["model"])
+    given = set(results["model"])
     if baselines:
         results = pd.concat([results, *_baselines(folds, set(results["block"]))], ignore_index=True)
     metrics, models = list(COMPARED), list(results["model"].unique())
@@ -102,7 +102,7 @@ def compare(runs: Folds | Iterable[Folds], *, baselines: bool = False) -> Compar
     paired = {
         (model, other): by_block.loc[model] - by_block.loc[other]
         for model, other in combinations(models, 2)
-        if model in own
+        if model in given
     }
     paired |= {(name, ALWAYS_NOISE): by_block.loc[name, ["f"]] - ALWAYS_NOISE_F for name in models}
     differences = {
@@ -152,7 +152,7 @@ def _other_test(fold: Fold, other: Fold) -> str | None:
     """Say what sets the test of one fold apart from that of the other, if anything does."""
     if fold.rate != other.rate:
         return "windows of another sampling rate"
-    if fold.record["data"]["fingerprint"] != other.record["data"]["fingerprint"]:
+    if fold.fingerprint != other.fingerprint:
         return "other data"
     if fold.record["classes"] != other.record["classes"]:
         return "other classes"
@@ -202,7 +202,7 @@ def _recompute(fold: Fold) -> list[float]:
     except InputError as error:
         raise InputError(f"{fold.folder}: its {SCORES} is damaged. {error}") from None
     at_1pct = tcr_at_nmr(y_true, y_score.assign(**dict.fromkeys(untrained, -np.inf)), nmr=0.01)
-    return [*(getattr(scores, name) for name in METRIC_NAMES), at_1pct]
+    return [*scores.as_dict().values(), at_1pct]
 
 
 def _names(folds: list[Fold], *, stored: bool) -> list[str]:
@@ -222,12 +222,13 @@ def _names(folds: list[Fold], *, stored: bool) -> list[str]:
         for place, fold in zip(places, folds, strict=True)
     ]
     names = []
-    for label, own in zip(labels, traits, strict=True):
+    for label, trait in zip(labels, traits, strict=True):
         namesakes = [each for other, each in zip(labels, traits, strict=True) if other == label]
-        differing = [
-            key for key in sorted(own) if any(each.get(key, ...) != own[key] for each in namesakes)
-        ]
-        difference = ", ".join(f"{key}={own[key]}" for key in differing)
+        difference = ", ".join(
+            f"{key}={value}"
+            for key, value in sorted(trait.items())
+            if any(each.get(key, ...) != value for each in namesakes)
+        )
         if len(difference) > _LONGEST_DIFFERENCE:
             difference = f"variant {hashlib.sha256(difference.encode()).hexdigest()[:8]}"
         variant = ", ".join(filter(None, [*label[1:], difference]))

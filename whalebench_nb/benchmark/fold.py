@@ -59,6 +59,11 @@ def list_metrics(metrics: dict[str, float], prefix: str = "") -> str:
     return ", ".join(f"{name} {value:.3f}" for name, value in values.items()).replace("nan", "-")
 
 
+def rate_in(record: dict[str, Any]) -> int:
+    """Return the sampling rate in a fold's record, which lists only what is not at its default."""
+    return int(record["data"].get("reading", {}).get("rate", SAMPLE_RATE))
+
+
 def settings_in_use(settings: dict[str, Any]) -> dict[str, Any]:
     """Return the model's part of a fold's `settings`, without the recipes of other profiles."""
     return {
@@ -112,7 +117,12 @@ class Fold:
     @property
     def rate(self) -> int:
         """The sampling rate of the analysis, in Hz."""
-        return int(self.record["data"].get("reading", {}).get("rate", SAMPLE_RATE))
+        return rate_in(self.record)
+
+    @property
+    def fingerprint(self) -> str:
+        """The hash of the data, as `Dataset.fingerprint` gives it."""
+        return str(self.record["data"]["fingerprint"])
 
     @property
     def hours(self) -> float:

@@ -26,6 +26,7 @@ from .fold import (
     name_data,
     name_overrides,
     name_settings,
+    rate_in,
     read_fold,
     settings_in_use,
 )
@@ -127,11 +128,10 @@ class Run(Sequence[Fold]):
 
     def _departures(self) -> Iterator[str]:
         data, settings = self[0].record["data"], self[0].record["settings"]
+        blocks = sorted(site_year_of(name) or "" for name in data["blocks"])
         if self[0].simulated:
             yield "the data is simulated"
-        elif sorted(site_year_of(name) or "" for name in data["blocks"]) != sorted(
-            site_years().index
-        ):
+        elif blocks != sorted(site_years().index):
             yield "the blocks are not the Antarctic library's 11 site-years"
         if "sample_hours" in data:
             yield "the data is a sample of the library"
@@ -219,8 +219,7 @@ def finished_folds(path: Path) -> list[Fold]:
 
 def _identity(record: dict[str, Any]) -> dict[str, Any]:
     shared = {name: record["settings"][name] for name in ("profile", "seed", "merge")}
-    rate = record["data"].get("reading", {}).get("rate", SAMPLE_RATE)
-    return {"rate": rate, "data": record["data"]["fingerprint"], **shared}
+    return {"rate": rate_in(record), "data": record["data"]["fingerprint"], **shared}
 
 
 def _difference(ours: dict[str, Any], theirs: dict[str, Any]) -> str | None:

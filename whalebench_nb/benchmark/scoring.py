@@ -35,7 +35,7 @@ from ..models.base import Model, Scores, check_thresholds, checked_scores, slowe
 from ..models.cnn import CNN
 from ..models.registry import BUILT_IN, check_model_name
 from ..windows import HOP_S, WINDOW_S, count_windows, to_samples, window_starts
-from .fold import columns_of
+from .fold import PAPER_RULE, columns_of
 
 _TOLERANCE = 1e-6  # for rounding, in probabilities and in frame times (as a share of a hop)
 _DETECTION_COLUMNS = ["start_s", "end_s", "label", "score"]
@@ -109,10 +109,8 @@ def pool_frames(scores: Scores, starts: NDArray[np.float64], n_classes: int) -> 
             f"gave no score near the window at {starts[too_far.argmax()]:g} s. "
             "Check its start_s, hop_s and span_s."
         )
-    if (
-        scores.start_s + (len(values) - 1) * scores.hop_s
-        > starts[-1] + 2 * WINDOW_S + scores.span_s
-    ):
+    last_frame_s = scores.start_s + (len(values) - 1) * scores.hop_s
+    if last_frame_s > starts[-1] + 2 * WINDOW_S + scores.span_s:
         raise InputError("gave scores far past the end. Check its start_s, hop_s and span_s.")
     empty = first > last
     first[empty] = last[empty] = nearest[empty]
@@ -147,10 +145,7 @@ def evaluate(
     as_noise = window_scores(truth.assign(**{NOISE: truth[NOISE] | partial}), predicted)
     ranked = columns_of(scores, "score").assign(**dict.fromkeys(untrained, -np.inf))
     metrics = {
-        "tcr": headline.tcr,
-        "nmr": headline.nmr,
-        "cmr": headline.cmr,
-        "f": headline.f,
+        **headline.as_dict(),
         "tcr_at_1pct_nmr": tcr_at_nmr(truth, ranked, nmr=0.01),
         "partial_as_noise_nmr": as_noise.nmr,
         "partial_as_noise_f": as_noise.f,
@@ -159,7 +154,7 @@ def evaluate(
     }
     if len((by_paper := columns_of(scores, "paper")).columns):
         paper = window_scores(truth, by_paper.assign(**{NOISE: ~by_paper.any(axis=1)}))
-        metrics |= {f"paper_rule_{key}": getattr(paper, key) for key in ("tcr", "nmr", "cmr", "f")}
+        metrics |= {PAPER_RULE + name: value for name, value in paper.as_dict().items()}
     calls = [(_calls_of(recording), recording.duration_s) for recording in recordings]
     checks = {
         "windows": headline.windows.to_dict(),
@@ -185,14 +180,11 @@ def _metrics_without_copied_boxes(
     """Score the same predictions against windows that are labelled without the copied boxes."""
     classes = [name for name in predicted if name != NOISE]
     tables = [
-        label_windows(
-            recording.calls[~copied_boxes(recording)], recording.duration_s, classes=classes
-        )
-        for recording in recordings
+        label_windows(each.calls[~copied_boxes(each)], each.duration_s, classes=classes)
+        for each in recordings
     ]
     truth = pd.concat(tables, ignore_index=True)
-    scores = window_scores(truth, predicted)
-    metrics = {name: getattr(scores, name) for name in ("tcr", "nmr", "cmr", "f")}
+    metrics = window_scores(truth, predicted).as_dict()
     metrics["tcr_at_1pct_nmr"] = tcr_at_nmr(truth, ranked, nmr=0.01)
     return {f"without_copied_dswp_{name}": value for name, value in metrics.items()}
 

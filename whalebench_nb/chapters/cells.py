@@ -181,12 +181,6 @@ def built_fold(
     untrained = plan.make_model(model)
     wanted = (untrained.name, block, plan.settings(untrained), dataset.fingerprint)
     for fold in load_run(folder):
-        record = fold.record
-        if (
-            fold.model_name,
-            fold.block,
-            record["settings"],
-            record["data"]["fingerprint"],
-        ) == wanted:
+        if (fold.model_name, fold.block, fold.record["settings"], fold.fingerprint) == wanted:
             return fold
     return None

@@ -17,6 +17,7 @@ from .._utils.cache import cache_folder
 from .._utils.files import atomic, read_json, write_csv
 from ..audio.library import site_year_of
 from ..benchmark.cross_validation import run_fold
+from ..benchmark.fold import Fold
 from ..benchmark.results import Run, load_run
 from ..datasets.download import library_sample
 from ..datasets.plan import Data, as_path, open_data
@@ -108,20 +109,19 @@ def run_to_show(
 
 def beside_reference(run: Run) -> Run:
     """Add the three stored networks as `stored-cnn` and so on, if they had the same test."""
-    tests = {_test_of(fold.record) for fold in run}
-    stored = [fold for fold in stored_run(STANDARD) if _test_of(fold.record) in tests]
+    tests = set(map(_test_of, run))
+    stored = [fold for fold in stored_run(STANDARD) if _test_of(fold) in tests]
     reference = [
         replace(fold, record=fold.record | {"model": f"stored-{name}"})
         for name in ("cnn", "animal-spot", "koogu")
         for fold in stored
-        if fold.model_name == name and not any(fold.record == own.record for own in run)
+        if fold.model_name == name and not any(fold.record == shown.record for shown in run)
     ]
     return Run(run.path, [*run, *reference])
 
 
-def _test_of(record: Mapping[str, Any]) -> tuple[Any, ...]:
-    rate = record["data"].get("reading", {}).get("rate")
-    return record["data"]["fingerprint"], rate, record["block"], *record["classes"]
+def _test_of(fold: Fold) -> tuple[Any, ...]:
+    return fold.fingerprint, fold.rate, fold.block, *fold.record["classes"]
 
 
 def on_library(run: Run) -> bool:

@@ -112,7 +112,7 @@ def recall_by_snr(folds: Iterable[Fold], data: Data) -> pd.DataFrame:
     """
     folds = list(folds)
     plan = make_plan(data, profile="quick", seed=0, merge=folds[0].record["settings"]["merge"])
-    if any(fold.record["data"]["fingerprint"] != plan.dataset.fingerprint for fold in folds):
+    if any(fold.fingerprint != plan.dataset.fingerprint for fold in folds):
         raise InputError(f"{plan.dataset.path}: is not the data of these folds.")
     calls = {
         recording.file: _calls_with_snr(recording)

@@ -154,7 +154,7 @@ def windows(truth: Path, predicted: Path) -> Result:
         raise InputError(f"{truth} and {predicted}: {error}") from None
     if not scores.windows[NOISE] or not scores.windows.drop(NOISE).any():
         warn(f"{truth}: F is undefined, as it takes both call windows and Noise windows.")
-    metrics = {name: getattr(scores, name) for name in ("tcr", "nmr", "cmr", "f")}
+    metrics = scores.as_dict()
     text = "".join(f"{name.upper():<4}{value:.4f}\n" for name, value in metrics.items())
     text += f"\n{as_text(scores.confusion)}"
     if scores.absent:

@@ -42,10 +42,8 @@ def detect(
     from ..monitoring.scanning.update import update_scan
 
     site = Site.of(given.pop("sensitivity"), given.pop("position"))
-    cluster, reading = (
-        Cluster(given.pop("workers"), given.pop("scheduler")),
-        ReadingOptions(**given),
-    )
+    cluster = Cluster(given.pop("workers"), given.pop("scheduler"))
+    reading = ReadingOptions(**given)
     scan, scanned = update_scan(audio, model, out, reading, site, module=module, cluster=cluster)
     measure_new_months(scan, model, module)
     written = update_results(scan)

@@ -75,9 +75,8 @@ def rates(folder: Path, by: str | None, module: str | None) -> Result:
     shown = table.set_index(["deployment", "label", "period"]).sort_index()[list(_RATE_HEADINGS)]
     shown = shown.assign(effort_s=shown["effort_s"] / 3600).rename(columns=_RATE_HEADINGS)
     lines = [f"Calls per hour, by {by}:\n\n{as_text(shown.dropna(axis=1, how='all'), 2)}\n"]
-    for name, label, level in (
-        table[["deployment", "label", "above_db"]].value_counts(sort=False).index
-    ):
+    levels = table[["deployment", "label", "above_db"]].dropna().drop_duplicates()
+    for name, label, level in sorted(levels.itertuples(index=False)):
         unit = scan.site(name).level_unit
         lines.append(f"{label} in {name} counts the calls above {level:g} {unit}.")
     lines += (f"{key}: {why}" for key, why in notes_in(table).items())
@@ -149,12 +148,9 @@ def describe_training(model: Any) -> Iterator[str]:
     tables = {key: value for key, value in training.items() if isinstance(value, dict)}
     if counts := {name: tables[key] for key, name in _TRAINING_HEADINGS.items() if key in tables}:
         yield as_text(pd.DataFrame(counts))
-    if (
-        accuracies := pd.Series(history_of(model).get("val_accuracy"), dtype=float)
-        .dropna()
-        .tolist()
-    ):
-        yield f"The last validation accuracy is {accuracies[-1]:.3f}."
+    accuracies = pd.Series(history_of(model).get("val_accuracy"), dtype=float).dropna()
+    if len(accuracies):
+        yield f"The last validation accuracy is {accuracies.iloc[-1]:.3f}."
     if scores := tables.get("verdicts"):
         table = as_text(pd.DataFrame(scores).drop(columns="changed"))
         yield f"\nThe verdicts, and the F1 on those set aside:\n\n{table}"

@@ -269,17 +269,10 @@ def _read_tables(
             warn(str(error))
             continue
         folders, place = file.relative_to(root).parts[:-1], index.root / file.relative_to(root)
-        names = [file.stem] * (not index.named_like(place)) + [
-            *folders[::-1],
-            file.resolve().parent.name,
-        ]
-        yield Table(
-            file,
-            selections,
-            place,
-            next((site for name in names for site in index.named(name)), None),
-            folders,
-        )
+        names = [] if index.named_like(place) else [file.stem]
+        names += [*folders[::-1], file.resolve().parent.name]
+        deployment = next((site for name in names for site in index.named(name)), None)
+        yield Table(file, selections, place, deployment, folders)
 
 
 def _in_data(rows: pd.DataFrame, dataset: Dataset, path: Path) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import soxr
 from numpy.typing import NDArray
+from scipy import signal
 
 from .._utils.cache import cache_folder, file_hash
 from ..audio.reading import read_audio
@@ -16,7 +17,7 @@ from ..errors import InputError, warn
 from ..images import normalise
 from ..published import DATA
 from ..simulation.sites import CALL_TYPES
-from ..windows import SAMPLE_RATE
+from ..windows import SAMPLE_RATE, Array
 
 CLIPS = DATA / "library-clips.csv"
 CREDIT = "Miller et al. 2021, CC BY 4.0"
@@ -61,10 +62,8 @@ class Example:
         return Audio(sped_up(self.samples, speed), rate=PLAYED_AT)
 
 
-def sped_up(samples: NDArray[Any], speed: float) -> NDArray[Any]:
+def sped_up(samples: Array, speed: float) -> Array:
     """Return a clip to be played at `PLAYED_AT`, without the rumble below 5 Hz."""
-    from scipy import signal
-
     high_pass = signal.butter(4, 5, "highpass", fs=SAMPLE_RATE, output="sos")
     filtered = signal.sosfiltfilt(high_pass, normalise(samples), padtype=None)
     return np.asarray(soxr.resample(filtered, SAMPLE_RATE * speed, PLAYED_AT))

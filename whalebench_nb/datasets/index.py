@@ -6,24 +6,23 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from .._utils.files import n_in_common
 from ..annotations.formats import recording_name
 from ..annotations.rows import path_parts
 from ..audio.library import site_year_of
 from ..audio.problems import stem_of
 from ..audio.reading import AudioInfo, ReadingOptions, probe_audio, stretches_of
 from ..audio.seismic import choose_sensors
-from ..audio.timestamps import Clock
+from ..audio.timestamps import CLOCKS_AGREE_S, Clock
 from ..errors import InputError
 from ..events.matching import overlapping
 from .layouts import Deployment
 
-CLOCKS_AGREE_S = 2.0  # by which the time in a file's name may be off
 UNNAMED = "(unnamed)"  # the audio of a table that has only dates and times. It holds every time.
 _INSTANT_S = 1e-5
 Within = Collection[Deployment]
@@ -171,11 +170,6 @@ def nearness(path: Path, table: Path) -> tuple[bool, int]:
     """Rank how close two files lie in the folder tree."""
     folders = _folders_of(path), _folders_of(table)
     return folders[0] == folders[1], n_in_common(*folders)
-
-
-def n_in_common(*sequences: Sequence[str]) -> int:
-    """Count the first items in which all the sequences agree."""
-    return len(list(takewhile(lambda items: len(set(items)) == 1, zip(*sequences, strict=False))))
 
 
 def _folders_of(path: Path) -> list[str]:

@@ -198,10 +198,8 @@ def _original(root: Path, by_folder: dict[Path, list[Path]]) -> Iterator[_Part]:
         if folder == root or folder.name.lower() != "wav":
             continue
         site, audio = folder.parent, with_suffix(files, AUDIO_SUFFIXES)
-        name, texts = (
-            site.name or site.resolve().name,
-            with_suffix(by_folder.get(site, []), [".txt"]),
-        )
+        name = site.name or site.resolve().name
+        texts = with_suffix(by_folder.get(site, []), [".txt"])
         stems = tuple(f"{file.stem}." for file in audio)
         tables = [
             text for text in texts if call_type_of(text.name) and not text.name.startswith(stems)

@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .._utils.files import n_in_common
 from ..annotations.formats import recording_name
 from ..annotations.raven import times_from_samples
 from ..annotations.rows import Selections, make_rows, path_parts
@@ -24,18 +25,9 @@ from ..annotations.text import TextTable
 from ..audio.library import site_year_of
 from ..audio.problems import Problem, row_problems, some_of
 from ..audio.reading import stretches_of
-from ..audio.timestamps import seconds_into
+from ..audio.timestamps import CLOCKS_AGREE_S, seconds_into
 from ..errors import InputError, option
-from .index import (
-    CLOCKS_AGREE_S,
-    UNNAMED,
-    RecordingIndex,
-    Within,
-    n_in_common,
-    name_key,
-    nearness,
-    path_fit,
-)
+from .index import UNNAMED, RecordingIndex, Within, name_key, nearness, path_fit
 from .layouts import Deployment
 
 TELL_APART = "Say which is which, by a column 'dataset' or by a folder for each"
@@ -142,6 +134,7 @@ def _leave_out_other_blocks(claims: list[_Claim], index: RecordingIndex) -> None
     sharing = {claim.table.path for claim in claims if index.named(*claim.stated)}
     has_site_years = any(site_year_of(site.name) for site in index.deployments)
     has_keys = any(site.layout == "BioDCASE" for site in index.deployments)
+    has_names = any(site.layout == "named" and site.name for site in index.deployments)
     for claim in claims:
         table = claim.table
         names = [claim.dataset] if table.deployment or claim.dataset else claim.stated
@@ -152,9 +145,7 @@ def _leave_out_other_blocks(claims: list[_Claim], index: RecordingIndex) -> None
         is_other = table.path in sharing if table.deployment else bool(sharing) or is_key
         if is_other or (has_site_years and site_year_of(unknown)):
             claim.absent = f"the block {unknown!r} is not in the data"
-        elif claim.dataset or any(
-            site.layout == "named" and site.name for site in index.deployments
-        ):
+        elif claim.dataset or has_names:
             claim.assumed = f"no block is called {unknown!r}, so it is matched without that"
 
 
@@ -173,12 +164,11 @@ def _with_files(
         # Of a path on another computer, only the folders that tell it from its namesakes count.
         n_shared = n_in_common(*namesakes[claim.is_absolute, *claim.stated, claim.file])
         claim.name = "/".join([*claim.stated, *claim.parents[n_shared:] * claim.is_absolute, file])
-        own = {table.deployment} if table.deployment else set()
-        within = index.named(claim.dataset) or own | index.named(*claim.parents)
+        of_table = {table.deployment} if table.deployment else set()
+        within = index.named(claim.dataset) or of_table | index.named(*claim.parents)
         paths = index.find("/".join([*claim.folders(index), file]), table.place, within)
-        if not claim.file or not (
-            paths or in_sequence[claim.rows].any() or n_claims[table.path] > 1
-        ):
+        has_several_files = in_sequence[claim.rows].any() or n_claims[table.path] > 1
+        if not claim.file or not (paths or has_several_files):
             paths = index.named_like(table.place, within)
             if claim.file and paths:
                 claim.assumed = f"names {file}, which is not here. It is used for {paths[0].name}"
@@ -191,9 +181,8 @@ def _with_files(
         elif only_dates:
             yield from _by_time(claim, rows.iloc[claim.rows], within, index)
         else:
-            yield replace(
-                claim, absent=f"the audio {{}} is not in {'this block' if within else 'the data'}"
-            )
+            place = "this block" if within else "the data"
+            yield replace(claim, absent=f"the audio {{}} is not in {place}")
 
 
 def _by_time(
@@ -295,10 +284,8 @@ def placement_problems(rows: pd.DataFrame) -> Iterator[Problem]:
 
 def faults_of(rows: pd.DataFrame) -> pd.Series:
     """Return why each placed row cannot be used, or an empty string if it can."""
-    faults, (start, end) = (
-        rows["fault"].to_numpy(object, copy=True),
-        rows[["start_s", "end_s"]].to_numpy().T,
-    )
+    faults = rows["fault"].to_numpy(object, copy=True)
+    start, end = rows[["start_s", "end_s"]].to_numpy().T
     for at in np.flatnonzero((faults == "") & ~rows["no_call"] & ~((start >= 0) & (end >= start))):
         if np.isfinite(end[at] - start[at]):
             faults[at] = f"a selection cannot run from {start[at]} s to {end[at]} s"

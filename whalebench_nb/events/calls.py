@@ -5,16 +5,15 @@ The other way round, a weak frame between two calls would join them into one.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pydantic import ConfigDict
 
-from ..windows import WHOLE_BAND
+from ..windows import WHOLE_BAND, Array
 
-Array = NDArray[Any]
 DEFAULT_GAP_S = 0.1
 _ROUNDING_S = 1e-6
 

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from ..windows import Array
+
 IOU = 0.3  # BioDCASE's limit
 _DECIMALS = 9  # so that an IoU of exactly 0.3 is not changed by rounding
 _POINT_S = 1e-6  # the length of a detection that marks only an instant

@@ -12,7 +12,7 @@ from ..cnn import RECIPES as CNN_RECIPES
 from ..cnn import batch_normalization
 from ..images import band_pass, normalise, stft_magnitude
 from ..training import WindowRecipe, keras
-from ..windows import cut_windows
+from ..windows import Array, cut_windows
 from .cnn import CNN
 
 FRAMES, BINS = 60, 90
@@ -25,7 +25,7 @@ Power = NDArray[np.float64]
 
 
 def animal_spot_inputs(
-    windows: NDArray[Any], rng: np.random.Generator | None = None
+    windows: Array, rng: np.random.Generator | None = None
 ) -> NDArray[np.float32]:
     """Return (windows, 60 frames, 90 bins) from 0 to 1. With `rng`, augment each at random."""
     emphasised = scipy.signal.lfilter([1, -0.98], 1, band_pass(_FULL_SCALE * normalise(windows)))
@@ -124,12 +124,12 @@ class AnimalSpot(CNN):
     recipes = RECIPES
     context_s = 0.0
 
-    def _windows(self, samples: NDArray[np.float32]) -> NDArray[Any]:
+    def _windows(self, samples: NDArray[np.float32]) -> Array:
         return cut_windows(samples)
 
     _training_windows = _windows  # a view of the samples, which is not worth caching
 
-    def _prepare(self, windows: NDArray[Any], rng: np.random.Generator | None) -> NDArray[Any]:
+    def _prepare(self, windows: Array, rng: np.random.Generator | None) -> Array:
         return animal_spot_inputs(windows, rng)[..., None]
 
     def build(self, n_outputs: int) -> Any:

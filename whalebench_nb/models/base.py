@@ -24,7 +24,7 @@ from ..audio.timescale import rate_of, to_slowed, to_true, whole_band
 from ..errors import InputError
 from ..events.calls import CallRule
 from ..labels import EXCLUDED
-from ..windows import SAMPLE_RATE
+from ..windows import SAMPLE_RATE, Array
 
 PROFILES = ("quick", "standard", "paper")
 
@@ -46,8 +46,8 @@ class Scores:
     start_s: float
     hop_s: float
     span_s: float
-    values: NDArray[Any]
-    bands: NDArray[Any] | None = None
+    values: Array
+    bands: Array | None = None
 
 
 class Model(Protocol):
@@ -184,12 +184,9 @@ def history_of(model: object) -> dict[str, list[Any]]:
     if isinstance(history, pd.DataFrame):
         return dict(history.to_dict("list"))
     columns = history if isinstance(history, Mapping) else getattr(history, "history", None)
-    if (
-        isinstance(columns, Mapping)
-        and len({np.shape(column)[:1] for column in columns.values()}) == 1
-    ):
-        return {name: list(values) for name, values in columns.items() if np.ndim(values)}
-    return {}
+    if not isinstance(columns, Mapping) or len({np.shape(c)[:1] for c in columns.values()}) != 1:
+        return {}
+    return {name: list(values) for name, values in columns.items() if np.ndim(values)}
 
 
 def for_each_recording(work: Callable[[int], None], numbers: Iterable[int]) -> None:

@@ -19,7 +19,6 @@ from ..images import MEMORY_S, cnn_images
 from ..labels import NOISE
 from ..metrics import ENOUGH_RECORDINGS, choose_thresholds
 from ..training import (
-    Array,
     Training,
     WindowRecipe,
     Windows,
@@ -29,7 +28,7 @@ from ..training import (
     tensorflow,
     window_loss,
 )
-from ..windows import HOP_S, WINDOW, WINDOW_S, cut_windows
+from ..windows import HOP_S, WINDOW, WINDOW_S, Array, cut_windows
 from .base import Scores, common_rate, describe_fit, for_each_recording
 from .folder import read_network_card
 from .network import Checkpoints, Network, train

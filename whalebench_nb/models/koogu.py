@@ -16,7 +16,7 @@ from ..cnn import batch_normalization
 from ..images import normalise, stft_magnitude
 from ..labels import NOISE, best_coverage
 from ..training import BelowOne, Share, WindowRecipe, keras, tensorflow
-from ..windows import SAMPLE_RATE, WINDOW_S, cut_windows
+from ..windows import SAMPLE_RATE, WINDOW_S, Array, cut_windows
 from .cnn import CNN
 
 BINS, HOP_LENGTH = 120, 8
@@ -30,7 +30,7 @@ def n_frames(hop_length: int) -> int:
     return (round(WINDOW_S * SAMPLE_RATE) - N_FFT) // hop_length + 1
 
 
-def koogu_inputs(windows: NDArray[Any], *, hop_length: int = HOP_LENGTH) -> NDArray[np.float32]:
+def koogu_inputs(windows: Array, *, hop_length: int = HOP_LENGTH) -> NDArray[np.float32]:
     """Return (windows, 120 bins, frames) of power density in dB. Row 0 is 5 Hz."""
     magnitudes = stft_magnitude(normalise(windows), window=_HANN, hop_length=hop_length)
     density = 2 * magnitudes[:, _KEPT] ** 2 / (SAMPLE_RATE * np.sum(_HANN**2))
@@ -100,17 +100,17 @@ class Koogu(CNN):
     def _hop_length(self) -> int:
         return int(self.design.get("hop_length", HOP_LENGTH))
 
-    def _windows(self, samples: NDArray[np.float32]) -> NDArray[Any]:
+    def _windows(self, samples: NDArray[np.float32]) -> Array:
         return cut_windows(samples)
 
     _training_windows = _windows  # a view of the samples, which is not worth caching
 
-    def _prepare(self, windows: NDArray[Any], rng: np.random.Generator | None) -> NDArray[Any]:
+    def _prepare(self, windows: Array, rng: np.random.Generator | None) -> Array:
         return koogu_inputs(windows, hop_length=self._hop_length)[..., None]
 
     def _targets(
         self, drawn: pd.DataFrame, recordings: Sequence[Recording], classes: Sequence[str]
-    ) -> NDArray[Any]:
+    ) -> Array:
         """A call that the window's edge cuts gives a soft target, from a third of it on."""
         coverage = np.vstack(
             [
@@ -120,7 +120,7 @@ class Koogu(CNN):
         )
         return np.column_stack([coverage * (coverage >= _LEAST_COVERAGE), drawn["label"] == NOISE])
 
-    def _weights(self, targets: NDArray[Any], recipe: WindowRecipe) -> NDArray[Any]:
+    def _weights(self, targets: Array, recipe: WindowRecipe) -> Array:
         """Weight each window by how rare its class is, going by its largest target."""
         largest = targets.argmax(axis=1)
         balanced = len(targets) / (targets.shape[1] * np.bincount(largest)[largest])

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from scipy import ndimage, signal
 from threadpoolctl import threadpool_limits
 
 from .._utils.console import progress
@@ -34,7 +34,6 @@ from .scan.timeline import to_utc
 from .scanning.inference import scan_clips
 from .scanning.model import ModelChoice, load_detector
 
-Array = NDArray[Any]
 FORMAT_VERSION = 1
 FOLDER = "added"
 N_KNOWN = 8  # calls of a class that are cut out
@@ -132,7 +131,7 @@ def measure(
         new = {key: trial for key, trial in zip(stale, done, strict=True) if trial}
         renewed = {trial.label for trial in new.values()}  # whose replaced months can go
         trials = {
-            k: one for k, one in kept.items() if k in months or one.label not in renewed
+            k: trial for k, trial in kept.items() if k in months or trial.label not in renewed
         } | new
         write_json(scan.path / TRIALS, {"trials": trials}, version=FORMAT_VERSION)
         used = {_path(scan, trial.key) for trial in trials.values()}
@@ -157,10 +156,10 @@ def _months(
         for name in names:
             usable = minutes.assign(noise_db=minutes[f"noise_{name}"]).dropna(subset="noise_db")
             months |= {trial_key(scan, name, m): (name, m) for _, m in usable.groupby("month")}
-            own = calls[(calls["deployment"] == deployment) & (calls["label"] == name)]
+            rows = calls[(calls["deployment"] == deployment) & (calls["label"] == name)]
             if len(usable):
-                noise_db = np.interp(own["at_s"], usable["at_s"], usable["noise_db"])
-                snrs_db[name] += (own["level_db"] - noise_db).tolist()
+                noise_db = np.interp(rows["at_s"], usable["at_s"], usable["noise_db"])
+                snrs_db[name] += (rows["level_db"] - noise_db).tolist()
     return months, snrs_db
 
 
@@ -182,7 +181,8 @@ def _share_out(
         shares[key] = np.sqrt(_spacing_s(scan, clearest[name])) * (0.25 if is_absent else 1)
     least_s, most_s = to_true(scan.analysis_rate).seconds(np.array([_LEAST_S, _MOST_A_TRIAL_S]))
     total_s = max(_SHARE * scan.timeline.segments["length_s"].sum(), least_s)
-    return {key: min(most_s, total_s * one / sum(shares.values())) for key, one in shares.items()}
+    total = sum(shares.values())
+    return {key: min(most_s, total_s * share / total) for key, share in shares.items()}
 
 
 def _spacing_s(scan: StoredScan, known: pd.DataFrame) -> float:
@@ -199,23 +199,23 @@ def _clearest(calls: pd.DataFrame, label: str) -> pd.DataFrame:
 
     Those come first that no other detection overlaps, and the clearest of each recording.
     """
-    own = calls[calls["label"] == label]
-    is_judged = own["verdict"].isin(["y", "n"]).any()
-    own = own[own["verdict"] == "y"] if is_judged else own.nlargest(10 * N_KNOWN, "score")
-    own = own.sort_values("snr_db", ascending=False, kind="stable")
-    pairs = overlapping(calls[calls["content"].isin(own["content"])], own, ["content"])
-    is_mixed = np.bincount(pairs.detection, minlength=len(own)) > 1
+    rows = calls[calls["label"] == label]
+    is_judged = rows["verdict"].isin(["y", "n"]).any()
+    rows = rows[rows["verdict"] == "y"] if is_judged else rows.nlargest(10 * N_KNOWN, "score")
+    rows = rows.sort_values("snr_db", ascending=False, kind="stable")
+    pairs = overlapping(calls[calls["content"].isin(rows["content"])], rows, ["content"])
+    is_mixed = np.bincount(pairs.detection, minlength=len(rows)) > 1
     # Each fault counts as so many decibels less.
-    faults = 2 * is_mixed + own.groupby(["content", is_mixed]).cumcount()
-    return own.iloc[np.argsort((3 * faults - own["snr_db"]).to_numpy(), kind="stable")]
+    faults = 2 * is_mixed + rows.groupby(["content", is_mixed]).cumcount()
+    return rows.iloc[np.argsort((3 * faults - rows["snr_db"]).to_numpy(), kind="stable")]
 
 
 def _holds(scan: StoredScan, trial: Trial, calls: pd.DataFrame) -> bool:
     """Say whether a trial's scores are there, and no verdict speaks against its calls."""
-    own = calls[calls["label"] == trial.label]
+    rows = calls[calls["label"] == trial.label]
     known = pd.DataFrame(trial.known, columns=["content", "start_s", "end_s"])
-    is_rejected = len(overlapping(known, own[own["verdict"] == "n"], ["content"]).iou) > 0
-    is_doubtful = not trial.confirmed and set(own["verdict"]) & {"y", "n"} == {"n"}
+    is_rejected = len(overlapping(known, rows[rows["verdict"] == "n"], ["content"]).iou) > 0
+    is_doubtful = not trial.confirmed and set(rows["verdict"]) & {"y", "n"} == {"n"}
     return _path(scan, trial.key).exists() and not (is_rejected or is_doubtful)
 
 
@@ -227,8 +227,6 @@ def _is_outdone(trial: Trial | None, clearest: pd.DataFrame) -> bool:
 
 def _cut_out(scan: StoredScan, ranked: pd.DataFrame) -> list[dict[str, Any]]:
     """Return the first calls that can be read, each with its `sound` at a level of 0 dB."""
-    from scipy import ndimage, signal  # slow to import, and `detect` seldom gets here
-
     scale, known = to_true(rate := scan.analysis_rate), []
     options = {"nperseg": _N_FFT, "noverlap": _N_FFT * 3 // 4}
     for call in ranked.to_dict("records"):

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .._utils.console import say
-from .._utils.files import atomic, locked, write_csv
+from .._utils.files import atomic, locked, n_in_common, write_csv
 from ..audio.library import inaudible
 from ..audio.problems import some_of
 from ..audio.recording import Recording
@@ -21,7 +21,7 @@ from ..events.matching import is_scored, optimal_matching, overlapping, precisio
 from ..events.metrics import MACRO, MICRO, best_of, check_iou, event_confusion
 from ..labels import EXCLUDED, MERGES, UNSURE, class_of, classes_in
 from .scan.folder import StoredScan
-from .scan.recordings import common_prefix_length, content_of
+from .scan.recordings import content_of
 from .scan.rules import SWEPT, Rules, write_rules
 
 SWEEP_FILES = ["sweep.csv", "sweep.png", SWEPT]
@@ -175,7 +175,7 @@ def _scanned_recordings(scan: StoredScan, dataset: Dataset) -> dict[int, Recordi
         ]
         backward = recording.path.absolute().as_posix()[::-1]
         paths = (Path(scan.files[number].path).as_posix()[::-1] for number in copies)
-        likeness = [common_prefix_length(backward, path) for path in paths]
+        likeness = [n_in_common(backward, path) for path in paths]
         if copies:
             found[copies[int(np.argmax(likeness))]] = recording
         else:

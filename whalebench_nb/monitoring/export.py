@@ -149,10 +149,8 @@ def _hash(path: Path) -> str:
 def _set_aside(path: Path) -> None:
     (folder := path.with_name(_EDITED)).mkdir(exist_ok=True)
     taken = [other.stem for other in folder.iterdir()]
-    target = (
-        folder / f"{numbered(path.stem, taken) if path.stem in taken else path.stem}{path.suffix}"
-    )
-    path.rename(target)
+    stem = numbered(path.stem, taken) if path.stem in taken else path.stem
+    target = path.rename(folder / f"{stem}{path.suffix}")
     warn(f"{path}: had been edited, so it is kept as {target}.")
 
 
@@ -203,15 +201,17 @@ def for_raven(scan: StoredScan, calls: pd.DataFrame, *, combined: bool = False) 
     A `combined` table is timed along the sequence of all files, the silent ones too.
     """
     units = {name: unit.replace("µ", "u") for name, unit in _level_units(scan).items()}
-    before_s = np.cumsum([0, *(entry.duration_s for entry in scan.files)])[calls["number"]]
-    return calls.assign(
+    table = calls.assign(
         path=[scan.files[number].path for number in calls["number"]],
         name=[file.rpartition("/")[2] for file in calls["file"]],
         offset_s=calls["start_s"],
         detector=scan.model_name,
         level_unit=calls["deployment"].map(units),
-        **{edge: calls[edge] + combined * before_s for edge in ("start_s", "end_s")},
     )
+    if combined:
+        before_s = np.cumsum([0, *(entry.duration_s for entry in scan.files)])[calls["number"]]
+        table[["start_s", "end_s"]] += before_s[:, None]
+    return table
 
 
 def _combined(scan: StoredScan, calls: pd.DataFrame, folder: Path) -> Written:

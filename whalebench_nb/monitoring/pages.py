@@ -13,18 +13,17 @@ import jinja2
 import numpy as np
 import pandas as pd
 import soundfile
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image
+from scipy import signal
 
 from ..audio.timescale import to_true
 from ..datasets.examples import PLAYED_AT, sped_up
 from ..errors import InputError
 from ..labels import class_name
-from ..windows import SAMPLE_RATE
+from ..windows import SAMPLE_RATE, Array
 from .scan.folder import StoredScan
 
-Array = NDArray[Any]
 SPEED = 16  # at which a slowed clip is played, so that a call of 20 Hz can be heard
 DARK_TO_LIGHT = [(0, 0, 4), (81, 18, 124), (183, 55, 121), (252, 137, 97), (252, 253, 191)]
 _NO_DATA = 224  # a light grey
@@ -108,7 +107,7 @@ def playing_speed(rate: int) -> str:
 def detection_media(
     scan: StoredScan, call: Mapping[str, Any], around_s: Sequence[float]
 ) -> dict[str, Any]:
-    """Return a detection's `pictures`, one for each margin of `around_s`, and the first's `sound`.
+    """Return a detection's `images`, one for each margin of `around_s`, and the first's `sound`.
 
     If the audio is gone, there is neither.
     """
@@ -123,7 +122,7 @@ def detection_media(
     samples = np.pad(samples, (0, max(0, 2 * SAMPLE_RATE - len(samples))), "reflect")
     band = call["low_hz"], call["high_hz"]
     top_hz = min(scan.files[call["number"]].rate / 2, rate / 2, max(scale.hertz(50), 1.6 * band[1]))
-    pictures, clips = [], []
+    images, clips = [], []
     for margin_s in margins_s:
         from_s = max(first_s, call["start_s"] - margin_s)
         first, last = (round((time_s - first_s) * rate) for time_s in (from_s, end_s + margin_s))
@@ -133,21 +132,19 @@ def detection_media(
         box_s = np.array([0, end_s - call["start_s"]]) + scale.seconds(np.array([-0.5, 0.5]))
         left, right = np.interp(box_s, times_s, [0, 100]).round(2).tolist()
         low, high = np.interp(band + scale.hertz(np.array([-2, 2])), [0, top_hz], [0, 100]).tolist()
-        picture = {"url": _spectrogram(clip, rate, band, top_hz), "box": [left, right, low, high]}
-        pictures.append(
-            picture | {"x": round_ticks(times_s[0], times_s[1], 6), "y": round_ticks(0, top_hz, 4)}
+        image = {"url": _spectrogram(clip, rate, band, top_hz), "box": [left, right, low, high]}
+        images.append(
+            image | {"x": round_ticks(times_s[0], times_s[1], 6), "y": round_ticks(0, top_hz, 4)}
         )
     sound = base64.b64encode(wav_bytes(sped_up(clips[0], SPEED), PLAYED_AT)).decode()
-    return {"pictures": pictures, "sound": f"data:audio/wav;base64,{sound}"}
+    return {"images": images, "sound": f"data:audio/wav;base64,{sound}"}
 
 
 def _spectrogram(samples: Array, rate: int, band: tuple[float, float], top_hz: float) -> str:
     """Draw a spectrogram whose contrast is set by the call's own band, and by nothing outside."""
-    hop = max(16, len(samples) // _MOST_FRAMES)
-    frames = sliding_window_view(np.pad(samples, _N_FFT // 2, "reflect"), _N_FFT)[::hop]
-    frames = (frames - frames.mean(axis=1, keepdims=True)) * np.hanning(_N_FFT)
-    hz = np.fft.rfftfreq(2 * _N_FFT, 1 / rate)
-    db = 20 * np.log10(np.abs(np.fft.rfft(frames, 2 * _N_FFT)).T + 1e-10)
+    hop, padded = max(16, len(samples) // _MOST_FRAMES), np.pad(samples, _N_FFT // 2, "reflect")
+    hz, _, power = signal.spectrogram(padded, rate, "hann", _N_FFT, _N_FFT - hop, 2 * _N_FFT)
+    db = 10 * np.log10(power + 1e-24)
     in_band = db[(hz >= band[0] - 2 * hz[1]) & (hz <= band[1] + 2 * hz[1])]
     low, high = np.percentile(in_band, [35, 99.9])
     return image_url(coloured((db[hz <= top_hz] - low) / np.clip(high - low, *_CONTRAST_DB)))

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from ..audio.problems import some_of
 from ..errors import InputError, option, require_choice
 from ..plots.style import GREY, PALETTE, WIDTH, class_label, date_axis, figure, literal
+from ..windows import Array
 from .pages import SUNSET_DEGREES, by_date_and_hour, sun_elevation
 from .rates import LITTLE_EFFORT, STEPS
 from .results import Scan
@@ -82,7 +83,7 @@ def _detected(table: pd.DataFrame) -> list[str]:
     return list((counts[counts > 0] if counts.any() else counts).index[:_MOST_CLASSES])
 
 
-def _draw_rates(ax: Any, rows: pd.DataFrame, middles: NDArray[Any], colour: Any) -> None:
+def _draw_rates(ax: Any, rows: pd.DataFrame, middles: Array, colour: Any) -> None:
     is_few = len(rows) <= _MOST_MARKERS
     style = {"marker": "o", "ms": 4 if is_few else 1.5, "lw": 1.5 if is_few else 0.8}
     ax.plot(middles, rows["calls_per_h"], c="0.5", ls="--", mfc="white", label="Raw", **style)
@@ -99,7 +100,7 @@ def _draw_rates(ax: Any, rows: pd.DataFrame, middles: NDArray[Any], colour: Any)
     ax.legend(loc="upper left", ncols=3, frameon=False, **options)
 
 
-def _draw_noise(ax: Any, noise_db: pd.Series, edges: NDArray[Any]) -> None:
+def _draw_noise(ax: Any, noise_db: pd.Series, edges: Array) -> None:
     if noise_db.isna().all():
         ax.set_yticks([])
         ax.text(0.5, 0.5, "Not measured", ha="center", color=GREY, transform=ax.transAxes)
@@ -134,10 +135,8 @@ def date_by_hour(
     """
     deployment = _choose_deployment(scan, deployment)
     table, site = _dated_presence(scan, calls, deployment), scan.site(deployment)
-    (grids, edges), offset_h = (
-        by_date_and_hour(scan, calls, deployment),
-        scan.utc_offset_h(deployment),
-    )
+    grids, edges = by_date_and_hour(scan, calls, deployment)
+    offset_h = scan.utc_offset_h(deployment)
     names, zone = _detected(table), f"UTC{offset_h:+d}".replace("-", "−") if offset_h else "UTC"
     options = {"sharex": True, "squeeze": False}
     size = (WIDTH, 1.2 + 2.1 * len(names))
@@ -153,17 +152,14 @@ def date_by_hour(
             ax.set_title(class_label(name, 52), loc="left", fontsize=10, pad=3)
         date_axis(ax)
         if np.ptp(edges) < 4:  # or the axis would show hours
-            ax.set_xticks(
-                edges[:-1] + 0.5, [f"{day:%d %b %Y}" for day in mdates.num2date(edges[:-1])]
-            )
+            days = [f"{day:%d %b %Y}" for day in mdates.num2date(edges[:-1])]
+            ax.set_xticks(edges[:-1] + 0.5, days)
         ax.set(xlabel="Date", xlim=edges[[0, -1]])
         _set_title(fig, f"{deployment}{'' if site.latitude is None else ' (shaded: night)'}")
     return fig
 
 
-def _shade_night(
-    ax: Any, edges: NDArray[Any], offset_h: int, latitude: float, longitude: float
-) -> None:
+def _shade_night(ax: Any, edges: Array, offset_h: int, latitude: float, longitude: float) -> None:
     days, hours = np.arange(edges[0], edges[-1] + 1), np.linspace(0, 24, 97)
     elevation = sun_elevation(days + (hours[:, None] - offset_h) / 24, latitude, longitude)
     ax.contourf(days, hours, elevation, [-91, SUNSET_DEGREES], colors=_NIGHT, alpha=0.2)
@@ -277,14 +273,8 @@ def long_term(
         _draw_levels(fig, top, levels, edges, scan.site(deployment).level_unit)
         _set_title(fig, f"{deployment} (light grey: not recorded)")
         for ax, name in zip(rows, names, strict=True):
-            ax.stairs(
-                counts[name],
-                edges,
-                fill=True,
-                color=_class_colour(scan, name),
-                lw=0.4,
-                ec=_class_colour(scan, name),
-            )
+            colour = _class_colour(scan, name)
+            ax.stairs(counts[name], edges, fill=True, color=colour, lw=0.4, ec=colour)
             ax.set_title(class_label(name, 60), loc="left", fontsize=10, pad=3)
             ax.set(ylabel="Calls", yticks=[0, counts[name].max()])
         axes[-1, 0].set(xlabel="Hours of audio, end to end", xlim=edges[[0, -1]])
@@ -357,12 +347,8 @@ def _presence_axes(
             values = hours.max(axis=1) if name is None else rates[name]
             top = 1.05 * values.fillna(0).max() or 1
             ax.stairs(values.isna() * top, edges, fill=True, color=_UNRECORDED)
-            ax.stairs(
-                values.fillna(0),
-                edges,
-                fill=True,
-                color=_class_colour(scan, name) if name else GREY,
-            )
+            colour = _class_colour(scan, name) if name else GREY
+            ax.stairs(values.fillna(0), edges, fill=True, color=colour)
             ax.set(xlim=(edges[0], edges[-1]), ylim=(0, top))
             ax.set_ylabel("Calls per hour" if name else "Hours")
             heading = class_label(name, 60) if name else "Effort: the hours recorded"

@@ -6,15 +6,14 @@ reference page "Call rates" has the method and its assumptions.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from ..audio.timescale import to_true
 from ..errors import require_choice
 from ..events.calls import CallRule
+from ..windows import Array
 from . import added_calls
 from .added_calls import Trial, half_found_db, poorly_cut
 from .review.precision import Estimate
@@ -22,7 +21,6 @@ from .review.store import Review, month_of, read_review
 from .scan.folder import StoredScan
 from .scan.timeline import to_utc
 
-Array = NDArray[Any]
 Month = tuple[str, str, int]  # a deployment, a class and `month_of`
 COLUMNS = [
     "deployment", "period", "label", "effort_s", "calls", "calls_per_h", "noise_db",
@@ -107,22 +105,19 @@ def gather_evidence(
     narrow = _chorus_bands(scan, calls, bands)
     background, outcomes, trials = {}, {}, []
     for deployment in scan.deployments:
-        minutes, gain = (
-            added_calls.noise_by_minute(scan, deployment, bands | narrow),
-            scan.gain_db(deployment),
-        )
-        periods = _period_of(to_utc(minutes["unix"]), by)
+        minutes = added_calls.noise_by_minute(scan, deployment, bands | narrow)
+        periods, gain = _period_of(to_utc(minutes["unix"]), by), scan.gain_db(deployment)
         for name in rules:
             noise_db = minutes[f"noise_{name}"] + gain
             levels = {"noise_db": noise_db, "chorus_db": _chorus_db(minutes, name)}
             background[deployment, name] = pd.DataFrame(levels).groupby(periods).median()
             if stored:
-                own = calls[(calls["deployment"] == deployment) & (calls["label"] == name)]
-                own = own.assign(level_db=own["level_db"] - gain)
-                own = own.drop_duplicates(["content", "start_s"])  # of a file under two dates
+                found = calls[(calls["deployment"] == deployment) & (calls["label"] == name)]
+                found = found.assign(level_db=found["level_db"] - gain)
+                found = found.drop_duplicates(["content", "start_s"])  # of a file under two dates
             for month, part in minutes[noise_db.notna()].groupby("month") if stored else ():
                 if trial := stored.get(added_calls.trial_key(scan, name, part)):
-                    added = added_calls.outcome_of(scan, trial, rules[name], own)
+                    added = added_calls.outcome_of(scan, trial, rules[name], found)
                     outcomes[deployment, name, month] = added, noise_db[part.index]
                     trials.append(trial)
     for name in {month[1] for month in outcomes}:
@@ -220,22 +215,18 @@ def estimate_rates(evidence: Evidence, calls: pd.DataFrame) -> pd.DataFrame:
     has_calls = calls["verdict"].eq("y").groupby(calls["label"]).any() | ~is_judged
     measured = {name for _, name, _ in evidence.p_detection}
     for (deployment, name), hours in evidence.hours.groupby(["deployment", "label"]):
-        own = calls.iloc[of_series.get((deployment, name), [])]
+        found = calls.iloc[of_series.get((deployment, name), [])]
         # A month whose counted detections have no verdict takes those on its fainter ones.
-        is_counted = own["level_db"] >= (above_db := hours["above_db"].iloc[0])
-        has_verdicts = (is_counted & own["correct"].notna()).groupby(own["month"]).transform("any")
-        own = own[is_counted | ~has_verdicts]
+        is_counted = found["level_db"] >= (above_db := hours["above_db"].iloc[0])
+        is_evidence = is_counted & found["correct"].notna()
+        found = found[is_counted | ~is_evidence.groupby(found["month"]).transform("any")]
         p_detection = {
             m: evidence.p_detection.get((deployment, name, m)) for m in hours["month"].unique()
         }
-        kind = (
-            "raw"
-            if name not in measured
-            else "corrected"
-            if is_judged.get(name)
-            else "standardised"
-        )
-        table = _series(hours, own, p_detection, kind, evidence.by)
+        kind = "raw"
+        if name in measured:
+            kind = "corrected" if is_judged.get(name) else "standardised"
+        table = _series(hours, found, p_detection, kind, evidence.by)
         if not has_calls.get(name, False) and name not in measured:
             table["note"] = table["note"].str.replace("not measured", "no known call")
         tables.append(table.assign(deployment=deployment, label=name, above_db=above_db, kind=kind))

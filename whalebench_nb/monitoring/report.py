@@ -28,6 +28,7 @@ _SAMPLES = {"Highest score": 1.0, "Median score": 0.5, "Lowest score": 0.0}
 _YELLOW_TO_RED = [(255, 237, 160), (253, 141, 60), (128, 0, 38)]
 _NIGHT = np.array([29, 58, 110])
 _LOG_BINS, _TICK_BINS = np.geomspace(5, 124, 240), np.array([5, 10, 20, 26, 40, 100])
+_DATE_TICKS = {0.9: ("h", "%Hh"), 80: ("D", "%d %b"), 1100: ("M", "%b"), np.inf: ("Y", "%Y")}
 # An image or a sound of the last report, which the next one takes over if it needs the same.
 _KEPT = re.compile(r"<!--kept (\w+)-->(.*?)<!--/kept-->", re.DOTALL)
 
@@ -69,7 +70,7 @@ def write_report(
         recalls=rates.review.recalls(scan, calls),
         spans=[span for span in rates.review.annotated() if span.content in scan.numbers],
         verdicts={
-            "stored": sum(bool(one.verdict) for one in rates.review.verdicts),
+            "stored": sum(bool(row.verdict) for row in rates.review.verdicts),
             "used": judged["correct"].count(),
             "unsure": judged["verdict"].eq("?").sum(),
             "not_random": (judged["verdict"].isin(["y", "n"]) & ~judged["is_random"]).sum(),
@@ -98,16 +99,7 @@ def _dates(segments: pd.DataFrame) -> str:
 def _date_ticks(first: pd.Timestamp, end: pd.Timestamp) -> list[tuple[float, str]]:
     """Label at most six hours, days, months or years, each at the middle of the time it names."""
     days = (end - first) / pd.Timedelta(days=1)
-    unit, form = next(
-        (unit, form)
-        for most, unit, form in (
-            (0.9, "h", "%Hh"),
-            (80, "D", "%d %b"),
-            (1100, "M", "%b"),
-            (1e9, "Y", "%Y"),
-        )
-        if days <= most
-    )
+    unit, form = next(ticks for most_days, ticks in _DATE_TICKS.items() if days <= most_days)
     periods = pd.period_range(first.tz_localize(None), end.tz_localize(None), freq=unit)
     middles = (periods.start_time + (periods.end_time - periods.start_time) / 2).tz_localize("UTC")
     middles = middles[(middles >= first) & (middles <= end)]
@@ -128,29 +120,28 @@ def _panels(scan: StoredScan, rates: Rates, label: str, names: Sequence[str]) ->
     top = np.nan_to_num(min(1.05 * usual["high"].max(), 2.2 * usual["rate"].max())) or 1
     chorus_db = np.nan_to_num([min(0, rows["chorus_db"].min()), max(6, rows["chorus_db"].max())])
     panels = []
-    for name, own in rows.groupby("deployment"):
-        ends = own["period"] + pd.tseries.frequencies.to_offset(STEPS[rates.by])
-        first, end = own["period"].min(), ends.max()
-        marks = own.assign(
-            x=100 * (own["period"] - first) / (end - first),
-            width=100 * (ends - own["period"]) / (end - first),
+    for name, series in rows.groupby("deployment"):
+        ends = series["period"] + pd.tseries.frequencies.to_offset(STEPS[rates.by])
+        first, end = series["period"].min(), ends.max()
+        marks = series.assign(
+            x=100 * (series["period"] - first) / (end - first),
+            width=100 * (ends - series["period"]) / (end - first),
             **{
-                f"y_{key}": (100 * own[key] / top).clip(upper=100)
+                f"y_{key}": (100 * series[key] / top).clip(upper=100)
                 for key in ("rate", "low", "high")
             },
-            y_chorus=np.interp(own["chorus_db"], chorus_db, [0, 100]),
-            y_effort=100 * own["effort_s"] / own["effort_s"].max(),
+            y_chorus=np.interp(series["chorus_db"], chorus_db, [0, 100]),
+            y_effort=100 * series["effort_s"] / series["effort_s"].max(),
         )
+        marks = marks.round(dict.fromkeys(marks.select_dtypes(float), 2))
         panels.append(
             {
                 "name": name,
-                "years": "–".join(map(str, sorted(set(own["period"].dt.year.agg(["min", "max"]))))),
-                "marks": marks.round(dict.fromkeys(marks.select_dtypes(float), 2)).to_dict(
-                    "records"
-                ),
+                "years": "–".join(map(str, sorted({first.year, series["period"].max().year}))),
+                "marks": marks.to_dict("records"),
                 "x": _date_ticks(first, end),
-                "hours": own["effort_s"].max() / 3600,
-                "above_db": own["above_db"].max(),
+                "hours": series["effort_s"].max() / 3600,
+                "above_db": series["above_db"].max(),
             }
         )
     return {"kind": kind, "panels": panels, "y": round_ticks(0, top, 4), "chorus_db": chorus_db}
@@ -164,21 +155,21 @@ def _deployment(
     shown: Sequence[str],
     part: Callable[..., dict[str, Any]],
 ) -> dict[str, Any]:
-    """Return the values and the pictures of one deployment's section."""
+    """Return the values and the images of one deployment's section."""
     segments = scan.timeline.segments[scan.timeline.segments["deployment"] == name]
     rows = rates.table[(rates.table["deployment"] == name) & rates.table["label"].isin(shown)]
-    own = calls[(calls["deployment"] == name) & calls["label"].isin(shown)]
+    found = calls[(calls["deployment"] == name) & calls["label"].isin(shown)]
     audio = [scan.files[number].raw for number in segments["number"]], segments["unix"].tolist()
     return {
         "name": name,
         "site": scan.site(name),
         "dates": _dates(segments),
-        "long_term": part(partial(_long_term, scan, name, own[:0]), audio, scan.site(name)),
-        "by_hour": _by_hour(scan, name, own) if segments["unix"].notna().any() else {},
+        "long_term": part(partial(_long_term, scan, name, found[:0]), audio, scan.site(name)),
+        "by_hour": _by_hour(scan, name, found) if segments["unix"].notna().any() else {},
         "rates": {label: of_class.to_dict("records") for label, of_class in rows.groupby("label")},
         "quartiles": {
             label: of_class[MEASUREMENTS].quantile([0.5, 0.25, 0.75]).to_dict("list")
-            for label, of_class in own.dropna(subset="level_db").groupby("label")
+            for label, of_class in found.dropna(subset="level_db").groupby("label")
         },
     }
 
@@ -204,20 +195,19 @@ def _long_term(scan: StoredScan, name: str, calls: pd.DataFrame) -> dict[str, An
 def _by_hour(scan: StoredScan, name: str, calls: pd.DataFrame) -> dict[str, dict[str, Any]]:
     """Draw each class's rate by date and by the hour in local time, and shade the night."""
     grids, edges = by_date_and_hour(scan, calls, name)
-    site, offset_h, pictures = scan.site(name), scan.utc_offset_h(name), {}
+    site, offset_h, images = scan.site(name), scan.utc_offset_h(name), {}
     first, end = pd.to_datetime(edges[[0, -1]], unit="D", utc=True)
     for label in sorted(calls["label"].unique())[:_MOST_CLASSES]:
         top = max(1, np.quantile(np.nan_to_num(grids[label]), 0.995))
         rgb = coloured(grids[label] / top, _YELLOW_TO_RED).repeat(4, axis=0)
         if site.latitude is not None and site.longitude is not None:
-            days = (edges[:-1] + edges[1:]) // 2 + (
-                (np.arange(96)[:, None] + 0.5) / 4 - offset_h
-            ) / 24
+            hours_utc = (np.arange(96)[:, None] + 0.5) / 4 - offset_h
+            days = (edges[:-1] + edges[1:]) // 2 + hours_utc / 24
             is_night = sun_elevation(days, site.latitude, site.longitude) < SUNSET_DEGREES
             rgb[is_night] += 0.25 * (_NIGHT - rgb[is_night])
         axes = {"x": _date_ticks(first, end), "y": [(h / 0.24, str(h)) for h in range(0, 25, 6)]}
-        pictures[label] = {"url": image_url(rgb, "png"), "top": top, **axes}
-    return pictures
+        images[label] = {"url": image_url(rgb, "png"), "top": top, **axes}
+    return images
 
 
 def _samples(

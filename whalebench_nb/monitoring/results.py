@@ -8,12 +8,11 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import soundfile
-from numpy.typing import NDArray
 
 from .._utils.cache import file_hash
 from .._utils.console import say
@@ -21,6 +20,7 @@ from .._utils.files import write_csv
 from .._version import __version__
 from ..audio.reading import ReadingOptions
 from ..errors import InputError, warn
+from ..windows import Array
 from .export import Export, as_iso, drafting, last_export, publish, unedited_files
 from .scan.folder import COLUMNS, DAILY, DETECTIONS, HOURLY, REPORT, TRIALS, StoredScan, open_scan
 from .scan.levels import MEASUREMENTS
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from ..datasets.plan import Data
 
 RATES = "rates.csv"
-Audio = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | NDArray[Any]
+Audio = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | Array
 
 
 class Scan(StoredScan):

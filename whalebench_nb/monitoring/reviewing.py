@@ -230,10 +230,8 @@ def _placed(rows: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
     by = "content" if rows["content"].any() else "name"
     if by == "name":
         names = rows["name"].where(rows["name"] != "", rows["path"])
-        rows, calls = (
-            rows.assign(name=names.map(_name)),
-            calls.assign(name=calls["file"].map(_name)),
-        )
+        rows = rows.assign(name=names.map(_name))
+        calls = calls.assign(name=calls["file"].map(_name))
     timed = rows.dropna(subset=["start_s", "end_s"])
     pairs = pd.DataFrame(overlapping(timed, calls, [by, "label"])._asdict())
     scores = timed["score"].to_numpy()[pairs["call"]]

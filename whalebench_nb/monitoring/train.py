@@ -38,7 +38,7 @@ _SET_ASIDE_EVERY = 5  # recordings with verdicts
 _CONTEXT_S, _POINT_S = 40, 12  # on either side of an example, and of a label with no length
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Example:
     """A span or a judged detection. `verdict` is that detection's class, and whether it is right.
 
@@ -54,7 +54,7 @@ class Example:
     verdict: tuple[str, bool] | None = None
 
 
-Clips = Sequence[tuple[Example, Recording]]
+Clips = Mapping[Example, Recording]
 
 
 def train(
@@ -118,11 +118,11 @@ def train(
     with tempfile.TemporaryDirectory() as scratch:
         merge = known or check_merge(merge)
         clips, aside = _set_aside(write_examples(examples, Path(scratch), rate_of(start), merge))
-        recordings = [*files, *(clip for _, clip in clips)]
-        labels = [label for _, clip in clips for label in clip.calls["label"]]
+        recordings = [*files, *clips.values()]
+        labels = [label for clip in clips.values() for label in clip.calls["label"]]
         classes = sorted({*classes, *(known if clips else ()), *classes_in(labels, ())})
         _check_learnable(recordings, classes, str(dataset.path if files else verdicts or reviewed))
-        audio = [(one.sha256, one.calls.to_csv()) for one in recordings]
+        audio = [(each.sha256, each.calls.to_csv()) for each in recordings]
         key = (audio, classes, profile, seed, optional_dict(made, "settings"))
         with resumable(made, folder, key) as options:
             fit_model(made, recordings, classes=classes, profile=profile, seed=seed, **options)
@@ -170,11 +170,11 @@ def _check_learnable(recordings: Sequence[Recording], classes: Sequence[str], so
 
 def _set_aside(clips: Clips) -> tuple[Clips, Clips]:
     """Part the clips to learn from and the verdicts on some recordings that have no span."""
-    annotated = {one.span.content for one, _ in clips if not one.verdict}
-    judged = sorted({one.span.content for one, _ in clips} - annotated)
+    annotated = {example.span.content for example in clips if not example.verdict}
+    judged = sorted({example.span.content for example in clips} - annotated)
     aside = set(judged[_SET_ASIDE_EVERY - 1 :: _SET_ASIDE_EVERY])
-    learnt = [pair for pair in clips if pair[0].span.content not in aside]
-    return learnt, [pair for pair in clips if pair[0].span.content in aside]
+    learnt = {key: clip for key, clip in clips.items() if key.span.content not in aside}
+    return learnt, {key: clip for key, clip in clips.items() if key not in learnt}
 
 
 def _keep_thresholds(made: FCN, start: FCN, clips: Clips) -> None:
@@ -183,7 +183,7 @@ def _keep_thresholds(made: FCN, start: FCN, clips: Clips) -> None:
     for name in sorted(set(start.classes).intersection(rules)):
         n_learnt, n_left = (made.training[key][name] for key in ("calls", "validation_calls"))
         # Judged detections show no missed call and few false alarms, so they choose no threshold.
-        n_judged = sum(one.verdict == (name, True) for one, _ in clips)
+        n_judged = sum(example.verdict == (name, True) for example in clips)
         if n_left * (1 - n_judged / max(1, n_learnt + n_left)) < _FEWEST_FOR_A_THRESHOLD:
             old = asdict(start.call_rules[name])
             rules[name] |= old if n_learnt < _FEWEST_CALLS else {"threshold": old["threshold"]}
@@ -199,29 +199,30 @@ def _record_review(
     made.trained_on["audio"] = [
         *start.trained_on.get("audio", ()),
         *([content_of(Path(file.path)), 0, file.duration_s] for file in files),
-        *([one.span.content, one.span.start_s, one.span.end_s] for one, _ in clips),
+        *([example.span.content, example.span.start_s, example.span.end_s] for example in clips),
     ]
-    verdicts, scores = [one.verdict for one, _ in [*clips, *aside] if one.verdict], {}
+    verdicts, scores = [example.verdict for example in [*clips, *aside] if example.verdict], {}
     for name in sorted({name for name, _ in verdicts}):
-        own = [(one, clip) for one, clip in aside if one.verdict in ((name, True), (name, False))]
-        y_true = np.array([one.verdict == (name, True) for one, _ in own], bool)
+        tested = [example for example in aside if example.verdict and example.verdict[0] == name]
+        y_true = np.array([example.verdict == (name, True) for example in tested], bool)
         row = {"correct": verdicts.count((name, True)), "false": verdicts.count((name, False))}
         scores[name] = row | {"f1_before": np.nan, "f1_after": np.nan, "changed": True}
         for key, model in {"f1_before": start, "f1_after": made}.items() if y_true.any() else ():
-            y_pred = np.array([_detects(model, name, *pair) for pair in own])
+            y_pred = np.array([_detects(model, name, each, aside[each]) for each in tested])
             scores[name][key] = 2 * (y_true & y_pred).sum() / (y_true.sum() + y_pred.sum())
     if scores:
         made.training["verdicts"] = pd.DataFrame.from_dict(scores, "index").to_dict()
 
 
-def _detects(model: FCN, name: str, one: Example, clip: Recording) -> bool:
+def _detects(model: FCN, name: str, example: Example, clip: Recording) -> bool:
     """Say whether a model finds a call of a class where a judged detection is."""
     scores, rule = model.scores(clip.samples()), model.call_rules[name]
-    times_s = scores.hop_s * np.arange(len(scores.values)) - lead_s(one, rate_of(model))
+    times_s = scores.hop_s * np.arange(len(scores.values)) - lead_s(example, rate_of(model))
     values = scores.values[:, list(model.classes).index(name)]
     frames = Boxes.of_frames(times_s, times_s + scores.span_s, values)
     calls = frames.reaching(rule.threshold or 0).calls(rule)
-    return bool(((calls.end_s > 0) & (calls.start_s < one.span.end_s - one.span.start_s)).any())
+    length_s = example.span.end_s - example.span.start_s
+    return bool(((calls.end_s > 0) & (calls.start_s < length_s)).any())
 
 
 def reviewed_folder(data: object) -> Path | None:
@@ -250,19 +251,19 @@ def find_examples(folder: Path | None, table: Path | None, classes: Sequence[str
     elif table:
         loose += _of_table(table, rows, classes)
     unique = {scan.path.resolve(): scan for scan in scans}.values()
-    found = [*(one for scan in unique for one in _of_scan(scan, classes)), *loose]
-    examples = {(one.span.content, one.span.start_s, one.verdict): one for one in found}.values()
-    return [one for one in examples if not one.verdict or one.verdict[0] in classes]
+    found = [*(example for scan in unique for example in _of_scan(scan, classes)), *loose]
+    usable = (example for example in found if not example.verdict or example.verdict[0] in classes)
+    return list({(e.span.content, e.span.start_s, e.verdict): e for e in usable}.values())
 
 
 def _of_scan(scan: StoredScan, classes: Sequence[str]) -> Iterator[Example]:
-    def example(span: Span, verdict: tuple[str, bool] | None = None) -> Example:
+    def as_example(span: Span, verdict: tuple[str, bool] | None = None) -> Example:
         file = scan.files[scan.numbers[span.content]]
         channel = file.channel or scan.channel
         return Example(span, Path(file.path), file.deployment, file.content, channel, 0, verdict)
 
     review, calls = read_review(scan), scan.calls_by(scan.rules())
-    yield from (example(span) for span in review.annotated() if span.content in scan.numbers)
+    yield from (as_example(span) for span in review.annotated() if span.content in scan.numbers)
     rows, of_file = table_of(review.verdicts, Verdict), calls.groupby("content").indices
     rows = latest(rows[(rows["verdict"] != "") & rows["content"].isin(scan.numbers)], SOUND)
     for row in rows[rows["verdict"].isin(CORRECT)].itertuples():
@@ -270,7 +271,8 @@ def _of_scan(scan: StoredScan, classes: Sequence[str]) -> Iterator[Example]:
         near = calls.iloc[of_file.get(row.content, [])]
         others = near.loc[~near["label"].isin([row.label, row.annotation]), ["start_s", "end_s"]]
         unknown = [Call(start_s, end_s, EXCLUDED) for start_s, end_s in others.to_numpy()]
-        yield example(_as_span(row, row.content, classes, unknown), (row.label, row.verdict == "y"))
+        span = _as_span(row, row.content, classes, unknown)
+        yield as_example(span, (row.label, row.verdict == "y"))
 
 
 def _of_table(table: Path, rows: pd.DataFrame, classes: Sequence[str]) -> Iterator[Example]:
@@ -295,12 +297,12 @@ def write_examples(
     examples: Sequence[Example], folder: Path, rate: int, merge: Collection[str]
 ) -> Clips:
     """Write each example whose audio is still the one that was reviewed, and return its clip."""
-    clips, gone = [], set()
-    for number, one in enumerate(progress(examples, "Reading the reviewed audio", unit="clip")):
-        if one.path.is_file() and one.checksum in ("", content_of(one.path)):
-            clips.append((one, _write_clip(one, folder / f"{number}.wav", rate, merge)))
+    clips, gone = {}, set()
+    for number, example in enumerate(progress(examples, "Reading the reviewed audio", unit="clip")):
+        if example.path.is_file() and example.checksum in ("", content_of(example.path)):
+            clips[example] = _write_clip(example, folder / f"{number}.wav", rate, merge)
         else:
-            gone.add(str(one.path))
+            gone.add(str(example.path))
     what = f"The audio that was reviewed is no longer at {some_of(sorted(gone))}"
     if gone and not clips:
         raise InputError(f"{what}. Put it back, or run `detect` again on its new place.")
@@ -309,21 +311,20 @@ def write_examples(
     return clips
 
 
-def lead_s(one: Example, rate: int) -> float:
+def lead_s(example: Example, rate: int) -> float:
     """Return how long after the start of its clip an example starts."""
-    return float(min(one.span.start_s - one.offset_s, to_true(rate).seconds(_CONTEXT_S)))
+    return float(min(example.span.start_s - example.offset_s, to_true(rate).seconds(_CONTEXT_S)))
 
 
-def _write_clip(one: Example, path: Path, rate: int, merge: Collection[str]) -> Recording:
-    span, (context_s, point_s) = one.span, to_true(rate).seconds(np.array([_CONTEXT_S, _POINT_S]))
-    first_s = span.start_s - lead_s(one, rate)
-    last_s = min(
-        span.end_s + context_s, one.offset_s + probe_audio(one.path, one.channel).duration_s
-    )
+def _write_clip(example: Example, path: Path, rate: int, merge: Collection[str]) -> Recording:
+    context_s, point_s = to_true(rate).seconds(np.array([_CONTEXT_S, _POINT_S]))
+    span, duration_s = example.span, probe_audio(example.path, example.channel).duration_s
+    first_s = span.start_s - lead_s(example, rate)
+    last_s = min(span.end_s + context_s, example.offset_s + duration_s)
     if first_s >= last_s:
-        raise InputError(f"{one.path}: is shorter than the audio that was reviewed.")
-    part = (one.path, first_s - one.offset_s, last_s - one.offset_s)
-    soundfile.write(path, read_spans([part], one.channel, rate), rate, "FLOAT")
+        raise InputError(f"{example.path}: is shorter than the audio that was reviewed.")
+    part = (example.path, first_s - example.offset_s, last_s - example.offset_s)
+    soundfile.write(path, read_spans([part], example.channel, rate), rate, "FLOAT")
     # The audio around what was reviewed is only context, and so is that around a point label.
     points_s = [call.start_s for call in span.calls or () if call.start_s == call.end_s]
     unknown = [(first_s, span.start_s), (span.end_s, last_s)]
@@ -335,4 +336,4 @@ def _write_clip(one: Example, path: Path, rate: int, merge: Collection[str]) -> 
     calls = calls.assign(call_type=calls["label"], label=labels)
     info = replace(probe_audio(path), analysis_rate=rate)
     key = f"{span.content} {span.start_s}"
-    return Recording(path, path.name, one.block, info.duration_s, None, calls, key, info=info)
+    return Recording(path, path.name, example.block, info.duration_s, None, calls, key, info=info)

@@ -155,7 +155,7 @@ def mistakes(fold: Fold, data: Data = None) -> Figure:
     reviewed_table = reading.pop("reviewed", None)
     dataset = open_data(data, **reading)
     recordings = {recording.file: recording for recording in dataset.recordings}
-    if dataset.fingerprint != fold.record["data"]["fingerprint"] and not reviewed_table:
+    if dataset.fingerprint != fold.fingerprint and not reviewed_table:
         raise InputError(
             f"{dataset.path}: is not the data {fold.record['data']['name']!r} that this fold was "
             "tested on, or it has changed since."

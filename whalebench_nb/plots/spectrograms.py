@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
-from numpy.typing import NDArray
 from scipy import signal
 
 from ..audio.timescale import to_true
@@ -18,7 +17,7 @@ from ..models.animal_spot import animal_spot_inputs
 from ..models.base import Scores
 from ..models.koogu import koogu_inputs
 from ..published import block_name
-from ..windows import SAMPLE_RATE, WINDOW, WINDOW_S
+from ..windows import SAMPLE_RATE, WINDOW, WINDOW_S, Array
 from .style import LEGEND_ROW, PALETTE, WIDTH, WINDOW_COLOURS, class_label, figure, model_label
 
 _ORIGIN_STYLE = {
@@ -30,7 +29,7 @@ _GALLERY_S, _SONG_HZ = 28, (10, 40)
 
 
 def draw_spectrogram(
-    ax: Any, samples: NDArray[Any], start_s: float, end_s: float, rate: int = SAMPLE_RATE
+    ax: Any, samples: Array, start_s: float, end_s: float, rate: int = SAMPLE_RATE
 ) -> None:
     """Draw the spectrogram from `start_s` to `end_s` on `ax`, with frames of 256 samples."""
     first = max(0, round(start_s * rate) - SAMPLE_RATE)
@@ -184,7 +183,7 @@ def model_inputs(example: Example) -> Figure:
 
 
 def frame_scores(
-    samples: NDArray[Any],
+    samples: Array,
     scores: Scores,
     classes: Sequence[str],
     calls: pd.DataFrame,

@@ -76,8 +76,8 @@ def class_label(label: str, width: int = 80) -> str:
 
 def model_label(name: str, width: int = 80) -> str:
     """Return the name of a model as the paper prints it, in lines of about `width` characters."""
-    own = name.removeprefix(_STORED)
-    printed = "stored " * (own != name) + (_MODELS[own][0] if own in _MODELS else own)
+    model = name.removeprefix(_STORED)
+    printed = "stored " * (model != name) + (_MODELS[model][0] if model in _MODELS else model)
     return literal(textwrap.fill(printed, width, break_long_words=False))
 
 
@@ -97,9 +97,9 @@ def model_colours(names: Iterable[str]) -> dict[str, Any]:
     """Give each model a colour. A built-in model has the same one in every figure."""
     spare, numbers = cycle([9, 3, 5, 6, 8]), {}
     for name in (names := list(names)):
-        own = name.removeprefix(_STORED)
-        is_free = own in _MODELS and (own == name or own not in names)
-        numbers[name] = _MODELS[own][1] if is_free else next(spare)
+        model = name.removeprefix(_STORED)
+        is_free = model in _MODELS and (model == name or model not in names)
+        numbers[name] = _MODELS[model][1] if is_free else next(spare)
     return {name: PALETTE[number] for name, number in numbers.items()}
 
 

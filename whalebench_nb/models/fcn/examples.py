@@ -8,18 +8,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from ..._utils.cache import cached_for
 from ...audio.recording import Recording
 from ...labels import marks_noise
 from ...training import Batch, pick_validation
-from ...windows import WHOLE_BAND, to_samples
+from ...windows import WHOLE_BAND, Array, to_samples
 from ..base import for_each_recording
 from .front_end import FRAME_S, apply_gain, count_frames
 from .recipe import AnyFrontEnd, Design, FrameRecipe
 
-Array = NDArray[Any]
 _SEGMENT_S = (60, 300)
 _MOST_AT_ONCE = 150_000  # frames
 _FEWEST_SEGMENTS = 20  # a small data set gets shorter ones

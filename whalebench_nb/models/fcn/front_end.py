@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from pydantic import ConfigDict, PositiveInt
 from scipy import fft, ndimage
 
-from ...windows import SAMPLE_RATE
+from ...windows import SAMPLE_RATE, Array
 
 Floats = NDArray[np.float32]
 HOP_LENGTH = 25
@@ -68,7 +68,7 @@ def _hann(n_fft: int) -> Floats:
     return np.hanning(n_fft + 1)[:-1].astype(np.float32)
 
 
-def running_mean(values: NDArray[Any], radius: int) -> Callable[[int, int], NDArray[Any]]:
+def running_mean(values: Array, radius: int) -> Callable[[int, int], Array]:
     """Return a function that gives, from one row up to another, the means within `radius` rows."""
     totals = np.zeros((len(values) + 1, values.shape[1]))
     for at in range(0, len(values), BATCH):  # all at once, the sums would leave the cache
@@ -76,7 +76,7 @@ def running_mean(values: NDArray[Any], radius: int) -> Callable[[int, int], NDAr
         sums[1:] = values[at : at + BATCH]
         np.cumsum(sums, axis=0, out=sums)
 
-    def means(first: int, last: int) -> NDArray[Any]:
+    def means(first: int, last: int) -> Array:
         rows = np.arange(first, last)
         high, low = np.minimum(rows + radius + 1, len(values)), np.maximum(rows - radius, 0)
         return np.asarray((totals[high] - totals[low]) * (1 / (high - low)[:, None]))
@@ -180,9 +180,10 @@ class _Stack:
         return tuple(views)
 
     @property
-    def frequencies(self) -> list[NDArray[Any]]:
+    def frequencies(self) -> list[Array]:
         """The frequencies of the bins of each spectrogram, in Hz."""
-        return [np.arange(one.n_fft)[_bins(one)] * SAMPLE_RATE / one.n_fft for one in self.parts]
+        sizes = ((view.n_fft, _bins(view)) for view in self.parts)
+        return [np.arange(n_fft)[bins] * SAMPLE_RATE / n_fft for n_fft, bins in sizes]
 
     @property
     def width(self) -> int:
@@ -265,7 +266,7 @@ class _Spectra:
                 values = _interpolation(self._per_cell, out.shape[1]) @ values
             out[batch] = values
 
-    def _background(self, view: Spectrogram) -> NDArray[Any]:
+    def _background(self, view: Spectrogram) -> Array:
         """Return the amplitude of the background in each cell and bin."""
         radius, rows = ceil(view.background_s / _CELL_S), (self._first, self._last)
         if view.background == "pcen":
@@ -287,7 +288,7 @@ def _is_signal(loudness: Floats, steady: Floats, radius: int) -> NDArray[np.bool
     return np.asarray(loudness > _DROPOUT * running_mean(steady, radius)(0, len(steady)))
 
 
-def _floored(level: NDArray[Any], share: float) -> NDArray[Any]:
+def _floored(level: Array, share: float) -> Array:
     """Add a share of the mean to each bin, so that no empty bin or silence is amplified."""
     overall = level.mean(axis=1, keepdims=True)
     return np.where(overall > 0, level + share * overall, np.inf)
@@ -314,7 +315,7 @@ def _interpolation(n_spectra: int, n_frames: int) -> Floats:
     return np.asarray((1 - np.abs(places - np.arange(n_spectra + 1))).clip(0), np.float32)
 
 
-def apply_gain(frames: Floats, db: NDArray[Any]) -> Floats:
+def apply_gain(frames: Floats, db: Array) -> Floats:
     """Return frames with a gain of `db` in each bin, over an unchanged background."""
     power = np.maximum(np.exp(frames + _NOISE_VALUE) - 1, 0)
     return _compress(power * (10 ** (db / 10)).astype(np.float32), "median")

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
 from ..._utils.parallel import thread_map
+from ...windows import Array
 from .front_end import Floats
 from .recipe import Design
 
 Shapes = dict[str, list[list[tuple[int, ...]]]]
-Frames = Callable[[int, int, int], NDArray[Any]]  # from a first frame up to a last, with a step
+Frames = Callable[[int, int, int], Array]  # from a first frame up to a last, with a step
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ def at_every_frame(frames: Frames, rows: range, weights: Weights, design: Design
     begin = max(0, rows.start - design.receptive_radius) // stride * stride
     end = rows.stop + design.receptive_radius
 
-    def run(inputs: NDArray[Any]) -> Floats:
+    def run(inputs: Array) -> Floats:
         return forward(np.ascontiguousarray(inputs, np.float32), weights, design)
 
     if design.every_start:

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from ...training import keras, tensorflow
-from ...windows import WHOLE_BAND
+from ...windows import WHOLE_BAND, Array
 from .examples import ConcatenatedFeatures
 from .recipe import AnyFrontEnd, Design
 
@@ -46,7 +45,7 @@ def build_network(design: Design, n_classes: int) -> Any:
 
 def first_weights(
     network: Any, front_end: AnyFrontEnd, features: ConcatenatedFeatures, off_band: float
-) -> list[NDArray[Any]]:
+) -> list[Array]:
     """Return weights with which each class starts as rare, and in its median band."""
     _, *trunk, kernel, bias = network.get_weights()
     n_classes, log_bands = len(bias) // 3, []
@@ -59,8 +58,8 @@ def first_weights(
 
 
 def bin_weights(
-    front_end: AnyFrontEnd, calls: pd.DataFrame, log_bands: Iterable[NDArray[Any]], off_band: float
-) -> NDArray[Any]:
+    front_end: AnyFrontEnd, calls: pd.DataFrame, log_bands: Iterable[Array], off_band: float
+) -> Array:
     """Return 1 for the bins within the classes' bands, and `off_band` for the others.
 
     A long call raises the mean that PCEN divides it by. So if all classes are long, a PCEN

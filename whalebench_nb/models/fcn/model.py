@@ -23,7 +23,7 @@ from ...images import check_samples
 from ...labels import label_windows
 from ...metrics import DEFAULT_THRESHOLD, choose_thresholds
 from ...training import Training, reset_keras
-from ...windows import HOP_S, WHOLE_BAND, WINDOW_S
+from ...windows import HOP_S, WHOLE_BAND, WINDOW_S, Array
 from ..base import Scores, common_rate, describe_fit
 from ..folder import CARD, read_network_card
 from ..network import Checkpoints, Network, train
@@ -35,7 +35,6 @@ from .recipe import RECIPES, Design, FrameRecipe
 _FINE_TUNING = {"learning_rate": 0.25, "epochs": 0.5}  # factors on the recipe
 _CHUNK = 36_000  # frames that pass through the network at once
 _VALIDATION_CROPS = 20
-Array = NDArray[Any]
 _CANDIDATES = special.expit(np.arange(-5, 5.01, 0.25)).round(4)
 _SMOOTHING = 3  # candidates. A few hours of validation give a noisy curve of F1.
 # The longest gap within a call, and the shortest call, as shares of a class's median core.

@@ -11,8 +11,9 @@ from pydantic import TypeAdapter
 
 from ..._utils.console import progress
 from ..._utils.files import atomic, plain, read_json, validated, write_json
-from ...audio.problems import some_of
+from ...audio.problems import TABLE_SUFFIXES, some_of
 from ...datasets.detections import read_annotations
+from ...datasets.layouts import with_suffix
 from ...errors import InputError, check_seed, warn
 from ...events.matching import overlapping
 from ..pages import wav_bytes
@@ -24,7 +25,6 @@ from .store import Call, Span, adding_to_review, is_trained_on, names_of, read_r
 FORMAT_VERSION = 2  # which added each clip's `checksum`, and dropped the key of all recordings
 RECORD = "spans.json"
 SPAN_S = 120
-_TABLE_SUFFIXES = (".txt", ".csv", ".tsv")
 _UNLIKELY = 0.01
 
 
@@ -142,21 +142,12 @@ def read_spans(folder: Path, label_column: str | None = None) -> list[Span]:
     """Return the spans that were annotated, with their calls timed in the scanned recordings."""
     clips = {clip.clip: clip for clip in read_clips(folder).spans}
     for name, clip in clips.items():
-        if (
-            clip.checksum
-            and (folder / name).exists()
-            and content_of(folder / name) != clip.checksum
-        ):
+        if clip.checksum and content_of(folder / name) not in (clip.checksum, ""):
             raise InputError(
                 f"{folder / name}: is not the clip that was exported into this folder. Keep each "
                 "set of clips, with its tables, in the folder that it came in."
             )
-    paths = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() in _TABLE_SUFFIXES and not path.name.startswith(".")
-    ]
-    if not paths:
+    if not (paths := with_suffix(sorted(folder.rglob("[!.]*")), TABLE_SUFFIXES)):
         raise InputError(f"{folder}: has no table yet. Annotate the clips, and save a table there.")
     calls = pd.concat(_read_table(path, clips, label_column) for path in paths)
     n_tables = calls.groupby("clip")["table"].nunique()

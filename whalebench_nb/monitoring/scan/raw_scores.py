@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from ..._utils.files import atomic, check_version, plain, remove_leftovers
 from ...errors import InputError, NewerFormatError
 from ...models.base import Scores
+from ...windows import Array
 
 FORMAT_VERSION = 1
 FOLDER, _METADATA = "raw", "about.json"
@@ -49,7 +50,7 @@ class RawWriter:
         self.add(f"spectrogram{segment}_{chunk}", steps)
         self.metadata.setdefault(SPECTROGRAM, {}).setdefault(str(segment), []).append(top_db)
 
-    def add(self, name: str, array: NDArray[Any]) -> None:
+    def add(self, name: str, array: Array) -> None:
         """Store any array of numbers."""
         with self.archive.open(f"{name}.npy", "w") as member:
             np.save(member, array, allow_pickle=False)
@@ -66,7 +67,7 @@ class RawReader:
     def __contains__(self, name: str) -> bool:
         return f"{name}.npy" in self.archive.NameToInfo
 
-    def array(self, name: str) -> NDArray[Any]:
+    def array(self, name: str) -> Array:
         """Read one array."""
         with self.archive.open(f"{name}.npy") as member:
             return np.lib.format.read_array(member, allow_pickle=False)

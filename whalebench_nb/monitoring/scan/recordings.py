@@ -13,19 +13,18 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache, lru_cache
-from os.path import commonprefix
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Annotated, Any, NamedTuple, Self
 
 import pandas as pd
 from pydantic import AfterValidator, StringConstraints
 
+from ..._utils.files import n_in_common
 from ...audio.library import site_year_of
-from ...audio.timestamps import Clock
+from ...audio.timestamps import CLOCKS_AGREE_S, Clock
 from ...errors import InputError, option
 
 _SAMPLED = 2**16  # bytes
-_CLOCKS_AGREE_S = 2.0
 _clock = cache(Clock)
 Span = tuple[float, float]
 Key = Annotated[str, StringConstraints(pattern="^[0-9a-f]+$")]
@@ -124,11 +123,6 @@ def content_of(path: Path) -> str:
     return digest.hexdigest()[:24]
 
 
-def common_prefix_length(name: str, other: str) -> int:
-    """Return for how many letters two names begin alike."""
-    return len(commonprefix([name, other]))  # noqa: RUF071 (letters are meant)
-
-
 def back_to_back(files: Sequence[ScannedFile]) -> dict[int, int]:
     """Return, by the number of a file, that of the file which ends where it starts.
 
@@ -144,10 +138,10 @@ def back_to_back(files: Sequence[ScannedFile]) -> dict[int, int]:
     for group in map(sorted, groups.values()):
         ends = [end for end, *_ in group]
         for _, start, later in group:
-            first = bisect.bisect_left(ends, start - _CLOCKS_AGREE_S)
-            for end, began, earlier in group[first : bisect.bisect(ends, start + _CLOCKS_AGREE_S)]:
+            first = bisect.bisect_left(ends, start - CLOCKS_AGREE_S)
+            for end, began, earlier in group[first : bisect.bisect(ends, start + CLOCKS_AGREE_S)]:
                 if began < start:
-                    likeness = common_prefix_length(files[earlier].file, files[later].file)
+                    likeness = n_in_common(files[earlier].file, files[later].file)
                     candidates.append((-likeness, abs(end - start), earlier, later))
     earlier_of: dict[int, int] = {}
     followed = set()
@@ -189,7 +183,7 @@ def _rows(files: Sequence[ScannedFile]) -> Iterator[tuple[float, ...]]:
         path = PurePosixPath(entry.file)
         name = clock_of(entry).without_time(path.name).rpartition(".")[0]
         recorder = hash((entry.deployment, entry.sensor or (str(path.parent), name)))
-        slack_s = 1 / entry.rate if entry.sensor and entry.rate else _CLOCKS_AGREE_S
+        slack_s = 1 / entry.rate if entry.sensor and entry.rate else CLOCKS_AGREE_S
         for span in entry.spans() if entry.raw else ():
             yield number, hash(entry.sound or entry.content), recorder, slack_s, *span
 

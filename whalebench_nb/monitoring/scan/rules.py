@@ -26,14 +26,14 @@ def choose_rules(
     shortest_s: float | None,
 ) -> dict[str, CallRule]:
     """Return each class's rule. Whatever is not given stays as it is in the current one."""
-    own = {name: CallRule(**model["rules"][name]) for name in model["classes"]}
+    of_model = {name: CallRule(**model["rules"][name]) for name in model["classes"]}
     if isinstance(threshold, str | os.PathLike):
-        rules = own | ({} if threshold == "model" else _read(Path(threshold), model))
+        rules = of_model | ({} if threshold == "model" else _read(Path(threshold), model))
     else:
-        rules = own | _current(folder, model)
-        limits = threshold if isinstance(threshold, Mapping) else dict.fromkeys(own, threshold)
+        rules = of_model | _current(folder, model)
+        limits = threshold if isinstance(threshold, Mapping) else dict.fromkeys(of_model, threshold)
         for name, limit in limits.items():
-            require_choice("class", name, own)
+            require_choice("class", name, of_model)
             if limit is not None:
                 rules[name] = replace(rules[name], threshold=_threshold(limit, model))
     for name, rule in rules.items():
@@ -43,11 +43,11 @@ def choose_rules(
             rule = replace(rule, gap_s=_number("gap in seconds", gap_s), song_gap_s=0.0)
             # A longer gap must not gather blips, which were too short alone, into calls.
             if (
-                gap_s > own[name].gap_s
+                gap_s > of_model[name].gap_s
                 and shortest_s is None
                 and (rule.shortest_s or rule.margin_s)
             ):
-                rule = replace(rule, gap_s=own[name].gap_s, song_gap_s=rule.gap_s)
+                rule = replace(rule, gap_s=of_model[name].gap_s, song_gap_s=rule.gap_s)
         rules[name] = rule
     return rules
 

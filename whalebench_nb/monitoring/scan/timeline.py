@@ -215,8 +215,7 @@ class Timeline:
 
     def spectrogram_path(self, number: int) -> Path | None:
         """Return the raw file of a recording, if that has a spectrogram."""
-        entry = self._files[number]
-        return raw_path(self._folder, entry.raw) if entry.measured else None
+        return self.raw_path(number) if self._files[number].measured else None
 
     @cached_property
     def _unused_spans(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -247,10 +246,7 @@ class Timeline:
     def on_axis(self, number: int, calls: pd.DataFrame) -> pd.DataFrame:
         """Time the calls of one file along the timeline."""
         segments = self.segments.iloc[self._rows_of[number]]
-        which = (
-            np.searchsorted(segments["offset_s"].to_numpy(), calls["start_s"].to_numpy(), "right")
-            - 1
-        )
+        which = segments["offset_s"].searchsorted(calls["start_s"].to_numpy(), "right") - 1
         shift_s = (segments["at_s"] - segments["offset_s"]).to_numpy()[which]
         return calls.assign(
             start_s=calls["start_s"] + shift_s,
@@ -300,13 +296,11 @@ def _effort(segments: pd.DataFrame, length_s: int) -> pd.DataFrame:
     counts = np.where(dated, np.ceil((end - 1e-4) / length_s) - first, 1).astype(int).clip(1)
     rows = np.repeat(np.arange(len(segments)), counts)
     slots = first[rows] + np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
-    within = np.minimum(end[rows], (slots + 1) * length_s) - np.maximum(
-        start[rows], slots * length_s
-    )
+    within = np.clip([start[rows], end[rows]], slots * length_s, (slots + 1) * length_s)
     repeated = segments.iloc[rows]
+    recorded_s = np.where(dated[rows], within[1] - within[0], repeated["length_s"])
     cut = repeated[["deployment", "rate"]].assign(
         slot=np.where(dated[rows], slots, _UNDATED),
-        effort_s=np.where(dated[rows], within, repeated["length_s"])
-        * repeated["weight"].to_numpy(),
+        effort_s=recorded_s * repeated["weight"].to_numpy(),
     )
     return cut.groupby(["deployment", "rate", "slot"], as_index=False).sum()

@@ -119,12 +119,8 @@ def scan_audio(model: Model, blocks: Iterable[Samples]) -> Iterator[Scores]:
         ready = _frames_by(scores, len(audio) / SAMPLE_RATE - context_s - scores.span_s)
         yield _part(scores, done, ready, offset)
         cut, passed = _cut_before(scores, ready, context_s, _period(model))
-        buffer, n_buffered, offset, done = (
-            [audio[cut:]],
-            n_buffered - cut,
-            offset + cut,
-            ready - passed,
-        )
+        buffer, n_buffered = [audio[cut:]], n_buffered - cut
+        offset, done = offset + cut, ready - passed
         wanted = n_buffered + SAMPLE_RATE * CHUNK_S
     if offset + n_buffered >= WINDOW:
         yield _part(_to_the_end(model, np.concatenate(buffer), context_s), done, None, offset)
