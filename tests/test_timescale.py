@@ -232,5 +232,5 @@ def test_a_model_with_a_damaged_rate_is_refused(models, tmp_path):
     card = json.loads((models[0] / "model.json").read_text())
     folder = shutil.copytree(models[0], tmp_path / "model")
     (folder / "model.json").write_text(json.dumps(card | {"rate": "fast"}))
-    with pytest.raises(wb.InputError, match="lacks a valid rate"):
+    with pytest.raises(wb.InputError, match="damaged, as rate is missing or wrong"):
         wb.load_model(folder)

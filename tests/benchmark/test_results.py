@@ -111,7 +111,7 @@ def test_a_stored_model_causes_no_import(run):
     ("content", "message"),
     [
         ('{"format_version": 1, "mod', "damaged, not valid JSON"),
-        ('{"format_version": 1}', "damaged, it lacks a valid model"),
+        ('{"format_version": 1}', "damaged, as model is missing or wrong"),
         ('{"format_version": 99}', "version 99 is newer"),
         ("[]", "not written by whalebench"),
     ],

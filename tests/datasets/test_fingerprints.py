@@ -5,16 +5,11 @@ import pytest
 import whalebench_nb as wb
 from whalebench_nb.datasets.inspection import describe_dataset
 
-SIMULATION = "7da7428b71d9187547124bcc3f31c8d471f3564086f7ce2792cc5592cea02f64"
 REAL = {
     "moby-fin": "605c1880388aa16a1db86a9be49c85fc0b1c929cd3316c0cb50372dd258f3655",
     "moby-blue": "e13a572c4b418dbd91a55eadac3fdd473b43949f23609c1554ff51e23dab8b15",
     "right-whale": "8c4188bf2f1c3bba70c5f09e3234dc1b7be5b009b7a7c95a321c8fb7a9c3905a",
 }
-
-
-def test_the_default_simulation_keeps_its_fingerprint():
-    assert wb.open_data().fingerprint == SIMULATION
 
 
 @pytest.mark.parametrize(

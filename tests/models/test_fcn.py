@@ -93,7 +93,7 @@ def test_a_stored_fcn_is_rebuilt_from_its_own_design(trained, tmp_path):
     card = shutil.copytree(fold.folder / "model", tmp_path / "model") / "model.json"
     assert json.loads(card.read_text())["format_version"] == 2
     card.write_text(card.read_text().replace('"dilations"', '"dilate"'))
-    with pytest.raises(wb.InputError, match="describes no fcn"):
+    with pytest.raises(wb.InputError, match="damaged, as dilate is missing or wrong"):
         wb.load_model(card.parent)
 
 

@@ -165,6 +165,10 @@ def test_confusers_reach_the_audio(dataset, manifest):
     assert table["low_db"][strums].median() > table["low_db"][~strums].median() + 10
 
 
+def test_the_default_keeps_the_fingerprint_that_stored_runs_know_it_by(dataset):
+    assert dataset.fingerprint == "7da7428b71d9187547124bcc3f31c8d471f3564086f7ce2792cc5592cea02f64"
+
+
 def test_the_default_is_generated_once(dataset):
     written = (dataset.path / "simulation.json").stat().st_mtime_ns
     assert (default_data() / "simulation.json").stat().st_mtime_ns == written

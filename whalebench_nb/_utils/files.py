@@ -118,8 +118,9 @@ def validated(kind: type[T], content: object, path: Path, advice: str = "") -> T
     try:
         return TypeAdapter(kind).validate_python(content)
     except ValidationError as error:
-        entry = ".".join(map(str, error.errors()[0]["loc"])) or "entry"
-        raise InputError(f"{path}: damaged, it lacks a valid {entry}. {advice}".strip()) from None
+        entry = ".".join(map(str, error.errors()[0]["loc"])) or "an entry"
+        message = f"{path}: damaged, as {entry} is missing or wrong. {advice}"
+        raise InputError(message.strip()) from None
 
 
 def check_version(path: Path, found: int, version: int) -> None:

@@ -300,7 +300,7 @@ def read_fold(folder: Path, model: Model | None = None) -> Fold:
     path = folder / RECORD
     record = read_json(path, version=FORMAT_VERSION, advice=_ANEW)
     if lacking := METRIC_NAMES.keys() - validated(_Record, record, path, _ANEW).metrics:
-        raise InputError(f"{path}: damaged, it lacks a valid {min(lacking)}. {_ANEW}")
+        raise InputError(f"{path}: damaged, as {min(lacking)} is missing. {_ANEW}")
     return Fold(
         record,
         folder,

@@ -171,7 +171,9 @@ def _check_learnable(recordings: Sequence[Recording], classes: Sequence[str], so
 def _set_aside(clips: Clips) -> tuple[Clips, Clips]:
     """Part the clips to learn from and the verdicts on some recordings that have no span."""
     annotated = {example.span.content for example in clips if not example.verdict}
-    judged = sorted({example.span.content for example in clips} - annotated)
+    # In the order of their paths, as their hashes change when the same audio is saved again.
+    in_order = (example.span.content for example in sorted(clips, key=lambda each: each.path))
+    judged = [content for content in dict.fromkeys(in_order) if content not in annotated]
     aside = set(judged[_SET_ASIDE_EVERY - 1 :: _SET_ASIDE_EVERY])
     learnt = {key: clip for key, clip in clips.items() if key.span.content not in aside}
     return learnt, {key: clip for key, clip in clips.items() if key not in learnt}

@@ -75,8 +75,7 @@ def _read(path: Path, model: Mapping[str, Any]) -> dict[str, CallRule]:
         raise InputError(f"{path}: these thresholds are for another model.")
     stored, rules = validated(dict[str, dict[str, Any]], content.get("rules"), path, advice), {}
     for name, rule in stored.items():
-        if name not in model["classes"]:
-            raise InputError(f"{path}: the model has no class {name!r}. {advice}")
+        require_choice(f"class in {path}:", name, model["classes"])
         given = {key: value for key, value in rule.items() if value is not None}
         rules[name] = validated(CallRule, model["rules"][name] | given, path, advice)
     return rules
