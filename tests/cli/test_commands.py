@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -136,6 +137,13 @@ def test_score_windows_names_a_bad_table(whalebench, tmp_path, content, message)
     (predicted := tmp_path / "predicted.csv").write_text(content)
     code, _, err = whalebench("score", "windows", truth, predicted)
     assert code == 2 and message in err
+
+
+def test_letters_that_the_output_cannot_hold_are_escaped(tmp_path):
+    (table := tmp_path / "a.txt").write_text("1\t2\t鯨", "utf-8")
+    command = [sys.executable, "-m", "whalebench_nb", "inspect", table]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert b"calls: \\u9be8 1" in printed
 
 
 def test_letters_that_the_font_lacks_give_one_warning(whalebench, tmp_path, monkeypatch):

@@ -185,6 +185,26 @@ def test_nor_is_a_sample_that_was_exported_just_now(audio, tmp_path):
     assert not dataset.recordings and "a sample of detections" in dataset.problems[0].message
 
 
+@pytest.mark.parametrize("form", ["csv", "raven", "raven-combined", "audacity", "biodcase"])
+def test_an_export_into_the_data_adds_no_annotation(data, tmp_path, whalebench, form):
+    before = wb.open_data(data)
+    scan(data, tmp_path / "out")
+    options = ("--format", form, "--out", data / "east/exported")
+    assert whalebench("export", tmp_path / "out", *options)[0] == 0
+    after = wb.open_data(data)
+    assert after.fingerprint == before.fingerprint
+    assert "exported: passed over" in after.problems[0].message
+
+
+def test_an_export_that_was_corrected_is_read_as_annotations(audio, tmp_path, whalebench):
+    scan(audio, tmp_path / "out")
+    whalebench("export", tmp_path / "out", "--format", "raven", "--out", audio / "annotations")
+    assert not wb.open_data(audio).recordings
+    [table] = audio.rglob("*.selections.txt")
+    table.write_text(table.read_text().replace("DDswp", "Minke"))
+    assert wb.open_data(audio).recordings[0].calls["label"].tolist() == ["ABZ", "Minke"]
+
+
 def test_saved_thresholds_are_checked_and_change_only_what_they_name(audio, tmp_path):
     scan(audio, tmp_path / "out")
     stored = wb.load_scan(tmp_path / "out")

@@ -4,7 +4,9 @@ Each command imports what it needs when it runs, so that `--help` is quick.
 """
 
 import errno
+import io
 import os
+import sys
 import warnings
 
 from .._utils.console import say
@@ -18,6 +20,8 @@ _NO_GLYPH = "The font of the figures lacks some letters of a name. Tables are no
 
 def main(args: list[str] | None = None) -> None:
     """Run the command line. Bad input ends in one message and exit status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack a letter of a label
+        sys.stdout.reconfigure(errors="backslashreplace")
     shown = set()
 
     def show_warning(message: Warning | str, *_: object, **__: object) -> None:

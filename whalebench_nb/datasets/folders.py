@@ -33,7 +33,7 @@ from ..errors import InputError, option
 from ..labels import EXCLUDED
 from ..windows import SAMPLE_RATE, WINDOW, WINDOW_S, to_samples
 from .index import RecordingIndex
-from .layouts import Deployment, find_layout, walk_folder
+from .layouts import Deployment, find_layout, unedited_exports, walk_folder
 from .placing import (
     Table,
     faults_of,
@@ -48,6 +48,7 @@ REVIEWED = "reviewed.csv"
 Span = tuple[float, float]
 _PERIOD_FORMATS = {"month": "%Y-%m", "year": "%Y"}
 _CALL_COLUMNS = ["start_s", "end_s", "low_hz", "high_hz", "label"]
+_UNEDITED = "passed over, as it holds exported detections that nobody has corrected"
 _UNCOVERED = (
     "left out, as no table covers it "
     "(if it holds no calls, list it as reviewed or give it an empty table)"
@@ -143,7 +144,9 @@ class FolderReader:
     def __init__(
         self, root: Path, found: list[Path | Problem], reading: ReadingOptions, whole: bool
     ) -> None:
-        self.root, self.reading = root, reading
+        self.root, self.reading, exports = root, reading, set(unedited_exports(found))
+        found = [f for f in found if isinstance(f, Problem) or exports.isdisjoint(f.parents)]
+        found += [Problem(f"{folder}: {_UNEDITED}.", failed=False) for folder in sorted(exports)]
         self.layout = find_layout(root, found, as_one=whole or reading.block_by != "folder")
         self.index = RecordingIndex(root, self.layout.deployments, reading)
         self.problems = [*self.layout.problems, *self.index.sensor_problems]

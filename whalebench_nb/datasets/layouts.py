@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from .._utils.cache import file_hash
 from ..annotations.raven import is_raven
 from ..annotations.rows import LABEL_COLUMNS
 from ..annotations.text import column_key, keys_at_top
@@ -97,6 +98,17 @@ def _is_output(folder: Path) -> bool:
                 audio = with_suffix(folder.rglob("*"), AUDIO_SUFFIXES)
                 return all(holds_spans(file.parent) for file in audio)
     return holds_spans(folder)
+
+
+def unedited_exports(found: Iterable[Path | Problem]) -> Iterator[Path]:
+    """Yield the folders of `export` in which nobody has corrected a table or added a file."""
+    for record in (path for path in with_suffix(found, [".json"]) if path.name == "export.json"):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            hashes, folder = json.loads(record.read_bytes())["files"], record.parent
+            files = filter(Path.is_file, set(folder.rglob("[!.]*")) - {record})
+            names = (file.relative_to(folder).as_posix() for file in files)
+            if all(file_hash(folder / name).startswith(hashes[name]) for name in names):
+                yield folder
 
 
 def with_suffix(files: Iterable[object], suffixes: Container[str]) -> list[Path]:
