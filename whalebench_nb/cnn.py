@@ -1,6 +1,5 @@
 """The custom CNN of Schall et al. (2024), their Figure 3, and its recipes."""
 
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -9,20 +8,32 @@ from .metrics import LEAST_RECALL
 from .training import WindowRecipe, keras, tensorflow
 
 FILTERS = 16
-_QUICK = WindowRecipe(
-    windows_a_class=4_000,
-    validate_on="recordings",
-    validation_share=0.2,
-    most_validations=6,
-    least_recall=LEAST_RECALL,
-    batch_size=32,
-    learning_rate=0.001,
-    epochs=30,
-    window_passes=25_000,
-)
+_QUICK: dict[str, Any] = {
+    "windows_a_class": 4_000,
+    "validate_on": "recordings",
+    "validation_share": 0.2,
+    "least_recall": LEAST_RECALL,
+    "epochs": 30,
+}
+# At the two short profiles, all three of the paper's networks have these windows and this rule.
+SHARED = {"quick": _QUICK, "standard": _QUICK | {"windows_a_class": 6_000}}
+
+
+def _short_recipe(profile: str, window_passes: int) -> WindowRecipe:
+    """Return a recipe that keeps the last weights, for which the rate has fallen to zero."""
+    return WindowRecipe(
+        **SHARED[profile],
+        window_passes=window_passes,
+        batch_size=32,
+        learning_rate=0.003,
+        most_validations=6,
+        keep="last",
+    )
+
+
 RECIPES = {
-    "quick": _QUICK,
-    "standard": replace(_QUICK, windows_a_class=6_000, window_passes=64_000),
+    "quick": _short_recipe("quick", 25_000),
+    "standard": _short_recipe("standard", 64_000),
     "paper": WindowRecipe(  # Table 4
         windows_a_class=30_000,
         validation_share=0.3,

@@ -1,6 +1,6 @@
 """A reimplementation of ANIMAL-SPOT (Bergler et al. 2022), as Schall et al. (2024) set it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,7 @@ import scipy
 from numpy.typing import NDArray
 from pydantic import PositiveInt
 
-from ..cnn import RECIPES as CNN_RECIPES
-from ..cnn import batch_normalization
+from ..cnn import SHARED, batch_normalization
 from ..images import band_pass, normalise, stft_magnitude
 from ..training import WindowRecipe, keras
 from ..windows import Array, cut_windows
@@ -85,10 +84,12 @@ class AnimalSpotRecipe(WindowRecipe):
 
 def _short_recipe(profile: str, window_passes: int) -> AnimalSpotRecipe:
     """Return a recipe with the CNN's windows and rule, and about the CNN's processor time."""
-    shared = AnimalSpotRecipe(**vars(CNN_RECIPES[profile]), first_stride=2, filters=16)
-    return replace(
-        shared,
+    return AnimalSpotRecipe(
+        **SHARED[profile],
+        first_stride=2,
+        filters=16,
         window_passes=window_passes,
+        batch_size=32,
         learning_rate=0.002,
         weight_decay=0.3,
         augmented_share=0,

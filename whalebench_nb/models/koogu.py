@@ -1,7 +1,7 @@
 """A reimplementation of Koogu (Madhusudhana 2022), as Schall et al. (2024) set it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, cast
 
@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from pydantic import PositiveInt
 
 from ..audio.recording import Recording
-from ..cnn import RECIPES as CNN_RECIPES
-from ..cnn import batch_normalization
+from ..cnn import SHARED, batch_normalization
 from ..images import normalise, stft_magnitude
 from ..labels import NOISE, best_coverage
 from ..training import BelowOne, Share, WindowRecipe, keras, tensorflow
@@ -65,9 +64,15 @@ class KooguRecipe(WindowRecipe):
 
 def _short_recipe(profile: str, window_passes: int) -> KooguRecipe:
     """Return a recipe with the CNN's windows and rule, and about the CNN's processor time."""
-    shared = KooguRecipe(**vars(CNN_RECIPES[profile]), hop_length=62, class_balance=0.5, dropout=0)
-    return replace(
-        shared, window_passes=window_passes, batch_size=16, learning_rate=0.004, most_validations=1
+    return KooguRecipe(
+        **SHARED[profile],
+        hop_length=62,
+        class_balance=0.5,
+        dropout=0,
+        window_passes=window_passes,
+        batch_size=16,
+        learning_rate=0.004,
+        most_validations=1,
     )
 
 
