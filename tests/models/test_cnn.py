@@ -56,6 +56,11 @@ def test_the_stages_share_one_budget(profile, n_validated, passes):
     assert [stage.window_passes for stage in stages] == passes
 
 
+def test_a_recipe_that_asks_for_the_best_epoch_is_not_divided():
+    recipe = replace(RECIPES["quick"], keep="loss")
+    assert cnn_module._stages(recipe, 2) == (recipe, None)
+
+
 def test_a_stored_model_gives_the_stored_scores(cnn_run):
     data, run, fold = cnn_run
     model = wb.load_model(run / "cnn/west/model")

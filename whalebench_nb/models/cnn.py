@@ -307,7 +307,8 @@ def _stages(recipe: WindowRecipe, n_validated: int) -> tuple[WindowRecipe, Windo
         before["window_passes"] += -before["window_passes"] % recipe.batch_size
         after["window_passes"] = recipe.window_passes - before["window_passes"]
     is_small = recipe.validate_on == "recordings" and 0 < n_validated < ENOUGH_RECORDINGS
-    is_steered = recipe.keep == "accuracy" or recipe.halve_after or recipe.stop_after
+    chooses_epoch = recipe.keep != "last" and recipe.most_validations != 1
+    is_steered = chooses_epoch or recipe.halve_after or recipe.stop_after
     if not is_small or is_steered or recipe.least_recall is None or min(after.values()) < 2:
         return recipe, None
     return replace(recipe, **before, keep="last"), replace(recipe, **after, validation_share=0)
