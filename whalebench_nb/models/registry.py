@@ -183,8 +183,9 @@ def override(network: Network, profile: str, overrides: Mapping[str, Any]) -> No
     recipe = network.recipes[profile]
     for name, value in overrides.items():
         require_choice(f"setting of {network.name}", name, sorted(vars(recipe)))
+        # pydantic would take True for the number 1.
         if isinstance(value, bool) and not isinstance(getattr(recipe, name), bool):
-            raise InputError(f"The setting {name} cannot be {value!r}.")  # nor stand for 0 or 1
+            raise InputError(f"The setting {name} cannot be {value!r}.")
     values = vars(recipe) | dict(overrides)
     if not isinstance(values["tenth_from"], list | tuple):
         values["tenth_from"] = [values["tenth_from"]]
